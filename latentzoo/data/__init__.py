@@ -1,0 +1,1 @@
+"""Tables in: files and frames go through one reading of columns."""

@@ -1,0 +1,222 @@
+"""One fit, from a design to a posterior that has converged or says that it has not."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from threadpoolctl import ThreadpoolController
+
+from latentzoo.diagnostics.convergence import Convergence, chain_diagnostics
+from latentzoo.errors import InputError, unknown
+from latentzoo.inference import sandwich
+from latentzoo.inference.density import Density
+from latentzoo.inference.mode import Mode, find_modes, rivals
+from latentzoo.inference.nuts import Chains, Schedule, run_chains
+from latentzoo.inference.progress import Display
+from latentzoo.inference.whitening import Whitening
+from latentzoo.models.protocol import Model
+from latentzoo.models.records import Finding, Quantity, Result, Run, Target
+
+DRAWS = 1000
+MOST_DRAWS = 8000
+MOST_RUNS = 4
+MOST_REVISIONS = 4
+UNGUIDED_WARMUP = 400
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    draws: int | None = None
+    chains: int = 4
+    cores: int | None = None
+    progress: bool | None = None
+    method: Literal["nuts", "laplace"] = "nuts"
+
+    def __post_init__(self) -> None:
+        if self.method not in ("nuts", "laplace"):
+            raise unknown("method", self.method, ["nuts", "laplace"])
+        for name, least in {"seed": 0, "draws": 10, "chains": 1, "cores": 1}.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+                raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+
+
+def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None) -> Run:
+    """Fit `model` to cleaned data. A given `design` is used as it is, and never revised."""
+    cores = settings.cores or getattr(os, "process_cpu_count", os.cpu_count)() or 1
+    with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
+        engine = _Engine(model, data, settings, cores, pool.map, Display(settings.progress))
+        if design is not None:
+            return engine.attempt(design, revise=False)
+        design = model.design(data, engine.rng)
+        for _ in range(MOST_REVISIONS):
+            try:
+                return engine.attempt(design, revise=True)
+            except _Revised as revision:
+                design = revision.args[0]
+        return engine.attempt(design, revise=False)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class _Revised(Exception):
+    """The model asks to start over with the design in `args[0]`."""
+
+
+class _Engine:
+    def __init__(
+        self,
+        model: Model,
+        data: pd.DataFrame,
+        settings: Settings,
+        cores: int,
+        spread: Callable,
+        display: Display,
+    ) -> None:
+        self.model, self.data, self.settings = model, data, settings
+        self.cores, self.spread, self.display = cores, spread, display
+        self.rng = np.random.default_rng(settings.seed)
+
+    def attempt(self, design: Any, revise: bool) -> Run:
+        with self.display.stage("Compiling, or loading the cache"):
+            target = self.model.target(design, self.data, self.rng)
+            density = Density(target)
+
+        def review(theta: np.ndarray, margin: float = 1.0) -> None:
+            draws = density.unflatten(theta.reshape(-1, density.size))
+            if revise and (better := self.model.revise(design, self.data, draws, margin)) is not None:
+                raise _Revised(better)
+
+        if not target.use_mode and self.settings.method == "nuts":
+            return self._sample(design, density, None, review)
+        with self.display.stage("Finding the mode"):
+            modes = find_modes(density, self.spread)
+        best = modes[0]
+        if best.regular:
+            review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
+        laplace = self.settings.method == "laplace"
+        found = (
+            self._approximate(design, density, best)
+            if laplace
+            else self._sample(design, density, best, review)
+        )
+        return replace(found, findings=(*found.findings, _modes_finding(best, rivals(density, modes))))
+
+    def _approximate(self, design: Any, density: Density, mode: Mode) -> Run:
+        shape = self.settings.chains, self.settings.draws or DRAWS, density.size
+        result = self._result(design, density, mode.whitening.theta(self.rng.standard_normal(shape)))
+        message = (
+            "This is an approximation: a Gaussian around the posterior's mode. Sample for final results."
+            if mode.regular
+            else "The search did NOT converge to a proper mode, so this approximation is unreliable. Sample instead."
+        )
+        return Run(
+            result, "laplace", xr.Dataset(), xr.Dataset(), (Finding("convergence", mode.regular, message),)
+        )
+
+    def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
+        target, settings = density.target, self.settings
+        schedule = Schedule(target.warmup, settings.draws or DRAWS, target.target_accept)
+        if mode and mode.regular:
+            whitened, width = Density(target, mode.whitening), 1.5
+        else:
+            center = mode.whitening.center if mode else density.flatten(target.starts[0])
+            whitened, width = Density(target, Whitening.shift(center)), 0.2
+            schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
+        starts = np.array([self._start(whitened, width) for _ in range(settings.chains)])
+
+        for attempt in range(1, MOST_RUNS + 1):
+            title = f"Sampling {settings.chains} x {schedule.draws} draws"
+            with self.display.stage(title, settings.chains, schedule.warmup + schedule.draws) as advance:
+                chains = run_chains(whitened, starts, schedule, self.cores, self.rng, advance)
+            review(chains.theta)
+            result = self._result(design, density, chains.theta)
+            divergences = int(chains.statistics["diverging"].sum())
+            convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences)
+            longer = _extend(schedule, convergence, fixed=settings.draws is not None)
+            if longer == schedule or attempt == MOST_RUNS:
+                break
+            schedule, whitened = longer, _rewhiten(target, whitened, chains)
+            # Each chain goes on from where it is, so that one stuck in another mode still shows.
+            starts = whitened.whitening.z(chains.theta[:, -1])
+        statistics = {name: (("chain", "draw"), values) for name, values in chains.statistics.items()}
+        coords = {name: result.posterior[name] for name in ("chain", "draw")}
+        return Run(
+            result, "nuts", xr.Dataset(statistics, coords), convergence.diagnostics, (convergence.finding(),)
+        )
+
+    def _start(self, density: Density, width: float) -> np.ndarray:
+        """A point more dispersed than the posterior, pulled in if it falls off a cliff."""
+        z = width * self.rng.standard_normal(density.size)
+        floor = density(np.zeros(density.size))[0] - 4 * density.size - 20
+        while density(z)[0] < floor:
+            z *= 0.7
+        return z
+
+    def _result(self, design: Any, density: Density, theta: np.ndarray) -> Result:
+        flat = theta.reshape(-1, density.size)
+        if density.target.survey:
+            flat = sandwich.adjust(density, density.target.survey, flat, self.rng)
+        draws = self.model.complete(design, self.data, density.unflatten(flat), self.rng)
+        posterior = labelled(self.model.quantities(design, self.data, draws), len(theta))
+        return Result(self.model, design, self.data, draws, posterior, self.settings.seed)
+
+
+def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
+    """Quantities by chain and draw. Empty ones are left out."""
+    variables, coords = {}, {}
+    for name, quantity in quantities.items():
+        if quantity.draws.size:
+            values = quantity.draws.reshape(chains, -1, *quantity.draws.shape[1:])
+            variables[name] = (
+                ("chain", "draw", *quantity.coords),
+                values,
+                {"in_summary": int(quantity.in_summary)},
+            )
+            coords |= {"chain": range(chains), "draw": range(values.shape[1]), **quantity.coords}
+    return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()})
+
+
+def _extend(schedule: Schedule, convergence: Convergence, fixed: bool) -> Schedule:
+    """Smaller steps against divergences, more draws against slow mixing. Unchanged if neither would help."""
+    longer = schedule
+    if convergence.divergences:
+        longer = replace(longer, target_accept=1 - (1 - schedule.target_accept) / 4)
+    if convergence.shortfall > 1 and not fixed:
+        factor = math.ceil(min(1.3 * convergence.shortfall, 4))
+        longer = replace(longer, draws=min(schedule.draws * factor, MOST_DRAWS))
+    return schedule if longer == schedule else replace(longer, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
+
+
+def _rewhiten(target: Target, density: Density, chains: Chains) -> Density:
+    """Whiten by the draws' own covariance, if there are enough of them to estimate it."""
+    theta = chains.theta.reshape(-1, density.size)
+    if len(theta) < 30 * density.size:
+        return density
+    covariance = np.cov(theta.T)
+    covariance += np.diag(1e-8 * np.diag(covariance) + 1e-16)
+    return Density(target, Whitening.from_covariance(theta.mean(axis=0), covariance))
+
+
+def _modes_finding(best: Mode, others: list[Mode]) -> Finding:
+    if not others:
+        return Finding("rival modes", True, "The search found no other mode of comparable mass.")
+    share = sum(math.exp(mode.log_mass - best.log_mass) for mode in others)
+    return Finding(
+        "rival modes",
+        False,
+        f"The search found {len(others)} other mode(s) with {share:.0%} of the reported one's mass. The data "
+        "allow another answer that the intervals may leave out; more data or a simpler model would settle it.",
+    )

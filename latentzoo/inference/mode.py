@@ -1,0 +1,94 @@
+"""Find the modes of a posterior, and the Gaussian around each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+
+from latentzoo.inference.density import Density
+from latentzoo.inference.whitening import Whitening
+
+# A mode with at least a twentieth of the best one's mass is a rival.
+RIVAL_LOG_MASS = np.log(20)
+
+
+@dataclass(frozen=True)
+class Mode:
+    height: float
+    whitening: Whitening
+    regular: bool
+    """The search converged and the Hessian is positive definite."""
+
+    @property
+    def log_mass(self) -> float:
+        return self.height + self.whitening.log_volume()
+
+
+def find_modes(density: Density, spread: Callable = map) -> list[Mode]:
+    """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass."""
+    starts = [density.flatten(start) for start in density.target.starts]
+    peaks = sorted(spread(lambda start: _climb(density, start), starts), key=lambda peak: -peak[0])
+    distinct = [peaks[0]]
+    for height, theta in peaks[1:]:
+        # Relabellings have the same height, and no volume makes up for a very low one.
+        if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < 30 + density.size / 4:
+            distinct.append((height, theta))
+    modes = spread(lambda peak: _polish(density, *peak), distinct)
+    return sorted(modes, key=lambda mode: (not mode.regular, -mode.log_mass))
+
+
+def rivals(density: Density, modes: Sequence[Mode]) -> list[Mode]:
+    """The modes of comparable mass that chains started at the best one would not reach."""
+    best, same_answer = modes[0], density.target.same_answer
+
+    def is_rival(mode: Mode) -> bool:
+        if not mode.regular or best.log_mass - mode.log_mass > RIVAL_LOG_MASS:
+            return False
+        if same_answer:
+            return not same_answer(*(density.unflatten(m.whitening.center) for m in (best, mode)))
+        apart = np.linalg.norm(best.whitening.z(mode.whitening.center)) > 4
+        return bool(apart and abs(best.height - mode.height) > 0.02)
+
+    return [mode for mode in modes[1:] if is_rival(mode)]
+
+
+def precision(gradient: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:
+    """Minus the Hessian, by differences of the gradient."""
+    here = gradient(at)
+    columns = np.array([here - gradient(at + step) for step in 1e-6 * np.eye(len(at))]) / 1e-6
+    return (columns + columns.T) / 2
+
+
+def _climb(density: Density, start: np.ndarray) -> tuple[float, np.ndarray]:
+    def descent(z: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density(z)
+        # L-BFGS gives up at an infinity, but backtracks from a large number.
+        return (-value if np.isfinite(value) else 1e30), -gradient
+
+    options = {"maxiter": 1000, "ftol": 1e-11, "gtol": 1e-3}
+    result = scipy.optimize.minimize(descent, start, jac=True, method="L-BFGS-B", options=options)
+    return -result.fun, result.x
+
+
+def _polish(density: Density, height: float, theta: np.ndarray) -> Mode:
+    """Climb on in whitened coordinates until a Newton step would gain nothing."""
+    for _ in range(4):
+        covariance, definite = _invert(precision(lambda at: density(at)[1], theta))
+        whitening = Whitening.from_covariance(theta, covariance)
+        gradient = density(theta)[1]
+        if gradient @ covariance @ gradient < 0.02:
+            return Mode(height, whitening, definite and height > -1e30)
+        height, z = _climb(Density(density.target, whitening), np.zeros(density.size))
+        theta = whitening.theta(z)
+    return Mode(height, whitening._replace(center=theta), regular=False)
+
+
+def _invert(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The inverse, and whether the matrix is positive definite. If not, of its nearest usable relative."""
+    try:
+        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix), np.eye(len(matrix))), True
+    except np.linalg.LinAlgError:
+        curvatures, directions = np.linalg.eigh(matrix)
+        return directions / np.maximum(abs(curvatures), 1.0) @ directions.T, False

@@ -1,0 +1,30 @@
+"""Summaries of draws. Every interval in the package is central and holds 95%."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+TAILS = (0.025, 0.975)
+Z = NormalDist().inv_cdf(TAILS[1])
+
+
+def describe(draws: np.ndarray, tails: tuple[float, float] = TAILS) -> dict[str, np.ndarray]:
+    """Mean, sd, lower and upper over the first axis."""
+    lower, upper = np.quantile(draws, tails, axis=0)
+    return {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1), "lower": lower, "upper": upper}
+
+
+def phrase(draws: np.ndarray) -> str:
+    """A scalar's posterior, for a sentence."""
+    summary = describe(draws)
+    return "{mean:.3g} (95% interval {lower:.3g} to {upper:.3g})".format(**summary)
+
+
+def interval_columns(
+    names: Sequence[str], mean: np.ndarray, sd: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> pd.DataFrame:
+    """NAME, NAME_sd, NAME_lower and NAME_upper for each name, from arrays of shape (rows, names)."""
+    labels = [f"{name}{suffix}" for name in names for suffix in ("", "_sd", "_lower", "_upper")]
+    return pd.DataFrame(np.stack([mean, sd, lower, upper], axis=-1).reshape(-1, len(labels)), columns=labels)

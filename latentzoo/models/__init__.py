@@ -1,0 +1,1 @@
+"""The model protocol, and one folder a model."""

@@ -1,0 +1,99 @@
+"""A model's fields: their types, their glob patterns, and their form in TOML and JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields, replace
+from typing import Any, get_origin, get_type_hints
+
+import msgspec
+
+from latentzoo.data.columns import matching
+from latentzoo.errors import InputError, unknown
+from latentzoo.priors import Prior
+
+
+def validate_fields(model: Any) -> None:
+    """Check each field against its annotation, and replace it by a plain copy."""
+    hints = get_type_hints(type(model))
+    for field in fields(model):
+        value, hint = getattr(model, field.name), hints[field.name]
+        if field.name == "priors":
+            object.__setattr__(model, "priors", _priors(value))
+            continue
+        if value is None and field.default_factory is not MISSING:
+            value = field.default_factory()
+        elif get_origin(hint) is Sequence and (value is None or isinstance(value, str)):
+            value = [] if value is None else [value]
+        elif field.name in model.column_fields and isinstance(value, Mapping):
+            value = {name: [part] if isinstance(part, str) else part for name, part in value.items()}
+        try:
+            value = msgspec.convert(msgspec.to_builtins(value, enc_hook=_plain), hint)
+        except (msgspec.ValidationError, TypeError) as error:
+            expected = str(hint).replace("collections.abc.", "").replace("typing.", "")
+            raise InputError(f"The field `{field.name}` must be {expected}, not {value!r}.") from error
+        object.__setattr__(model, field.name, value)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else list(value)
+
+
+def _priors(given: Any) -> dict[str, Prior]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"The field `priors` must map names to priors, not {given!r}.")
+    priors = {}
+    for name, prior in (given or {}).items():
+        if isinstance(prior, Mapping) and "distribution" in prior:
+            prior = Prior(**prior)
+        if not isinstance(prior, Prior):
+            raise InputError(
+                f"The prior for {name!r} must be like lz.Prior('Normal', sigma=0.5) or, in a model file, "
+                f'{{ distribution = "Normal", sigma = 0.5 }}. Found {prior!r}.'
+            )
+        priors[name] = prior
+    return priors
+
+
+def expand(patterns: Sequence[str], columns: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    """Spell out globs in the order of `columns`. A glob passes over the columns in `taken`."""
+    names: list[str] = []
+    for pattern in patterns:
+        if pattern in columns or not set(pattern) & set("*?["):
+            names.append(pattern)
+        elif found := [name for name in matching(pattern, columns) if name not in taken]:
+            names += [name for name in found if name not in names]
+        else:
+            raise unknown("column that matches", pattern, columns)
+    return names
+
+
+def expand_patterns(model: Any, columns: Sequence[str]) -> Any:
+    """A glob never takes a column that the model names outright for another purpose."""
+    named = [*(name for name, role in model.roles()), model.id]
+    changes: dict[str, Any] = {}
+    for name in model.column_fields:
+        value = getattr(model, name)
+        if isinstance(value, Mapping):
+            others = [column for column in named if not any(column in part for part in value.values())]
+            changes[name] = {group: expand(part, columns, others) for group, part in value.items()}
+        else:
+            changes[name] = expand(value, columns, named)
+    return replace(model, **changes)
+
+
+def to_mapping(model: Any) -> dict[str, Any]:
+    """The content of a model file."""
+    priors = {name: {"distribution": p.distribution, **dict(p.arguments)} for name, p in model.priors.items()}
+    own_first = sorted(fields(model), key=lambda field: bool(field.kw_only))
+    return {"model": model.name, **{f.name: getattr(model, f.name) for f in own_first}, "priors": priors}
+
+
+def from_mapping(kind: Any, content: Mapping[str, Any]) -> Any:
+    """A model of class `kind` from the fields in a model file."""
+    known = {field.name: field for field in fields(kind)}
+    for name in content:
+        if name not in known:
+            raise unknown(f"{kind.name} field", name, known)
+    for name, field in known.items():
+        if name not in content and field.default is MISSING and field.default_factory is MISSING:
+            raise InputError(f"The {kind.name} model needs the field `{name}`.")
+    return kind(**content)

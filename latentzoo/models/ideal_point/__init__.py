@@ -1,0 +1,3 @@
+from latentzoo.models.ideal_point.model import IdealPoint
+
+__all__ = ["IdealPoint"]

@@ -1,0 +1,297 @@
+"""What IdealPoint learns from the data before sampling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from latentzoo.data.cells import label
+from latentzoo.data.columns import as_numbers
+from latentzoo.errors import InputError, listing
+from latentzoo.identification import choose_anchor
+from latentzoo.kernels import lanes
+from latentzoo.models.predictors import Predictors
+
+if TYPE_CHECKING:
+    from latentzoo.models.ideal_point import IdealPoint
+
+MOST_CATEGORIES = 15
+MOST_ITEMS = 5000
+MOST_NODES = 1024
+LEAST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A column of ordered categories: the values that occur, from low to high, and their labels."""
+
+    name: str
+    values: list[float]
+    labels: list[str]
+
+    @classmethod
+    def learn(cls, column: pd.Series) -> Graded:
+        numbers = as_numbers(column)
+        values = np.unique(numbers[~np.isnan(numbers)])
+        fractional = np.any(values % 1 != 0) and len(values) > max(5, column.count() / 3)
+        if len(values) > MOST_CATEGORIES or fractional:
+            raise InputError(
+                f"Column {column.name!r} has {len(values)} different values, so it looks continuous. Items and "
+                f"ordinal outcomes take at most {MOST_CATEGORIES} ordered categories: bin it, or leave it out."
+            )
+        is_labelled = isinstance(column.dtype, pd.CategoricalDtype)
+        return cls(
+            str(column.name),
+            values.tolist(),
+            list(map(label, column.cat.categories if is_labelled else values)),
+        )
+
+    def codes(self, data: pd.DataFrame) -> np.ndarray:
+        """Each row's category from 0, or -1 if it is missing."""
+        numbers = as_numbers(data[self.name])
+        codes = np.searchsorted(self.values, numbers).clip(max=len(self.values) - 1)
+        unseen = (np.take(self.values, codes) != numbers) & ~np.isnan(numbers)
+        if unseen.any():
+            raise InputError(
+                f"Column {self.name!r} holds {listing(np.unique(numbers[unseen]))}, but the fit saw only "
+                f"{listing(self.values, MOST_CATEGORIES)}. Correct those cells, or leave them blank."
+            )
+        return np.where(np.isnan(numbers), -1, codes)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    graded: Graded | None
+    """None for a normal outcome."""
+    center: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def family(self) -> str:
+        return "normal" if self.graded is None else "binary" if len(self.graded.values) == 2 else "ordinal"
+
+    def encode(self, data: pd.DataFrame) -> np.ndarray:
+        """Standardised values or categories, with NaN where missing."""
+        if self.graded is None:
+            return (as_numbers(data[self.name]) - self.center) / self.scale
+        codes = self.graded.codes(data)
+        return np.where(codes < 0, np.nan, codes)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Evenly spaced values of the trait."""
+
+    reach: float
+    nodes: int
+
+    @classmethod
+    def spaced(cls, reach: float, spacing: float) -> Grid:
+        return cls(reach, min(lanes.padded(int(2 * reach / spacing) + 1), MOST_NODES))
+
+    @property
+    def spacing(self) -> float:
+        return 2 * self.reach / (self.nodes - 1)
+
+    def values(self) -> np.ndarray:
+        return np.linspace(-self.reach, self.reach, self.nodes)
+
+
+@dataclass(frozen=True)
+class Design:
+    items: list[Graded]
+    unanimous: list[str]
+    anchor: int
+    loadings: np.ndarray
+    """Each item's rough correlation with the trait."""
+    outcome: Outcome | None
+    predictors: Predictors
+    correlation: np.ndarray
+    """Of the predictors. It keeps the trait's total variance at 1."""
+    grid: Grid
+    explicit: bool
+    """Sample each row's trait, rather than sum it out on the grid."""
+    notes: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    def responses(self, data: pd.DataFrame) -> np.ndarray:
+        return responses(self.items, data)
+
+
+def responses(items: Sequence[Graded], data: pd.DataFrame) -> np.ndarray:
+    """Shape (rows, items), with -1 where missing."""
+    return np.column_stack([item.codes(data).astype(np.int8) for item in items])
+
+
+def require_items(count: int, outcome: str | None, why: str = "") -> None:
+    if count < (2 if outcome else 3):
+        raise InputError(
+            f"Too few items: `items` has {count}{why}. The model needs three, or two and an outcome. Add items."
+        )
+    if count > MOST_ITEMS:
+        raise InputError(f"`items` has {count} columns, and the limit is {MOST_ITEMS:,}. Use a subset.")
+
+
+def row_weights(model: IdealPoint, data: pd.DataFrame) -> np.ndarray:
+    """With mean 1."""
+    if model.weights is None:
+        return np.ones(len(data))
+    weights = as_numbers(data[model.weights])
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError(
+            f"The weights in {model.weights!r} include {weights.min():g}. They must be positive."
+        )
+    return weights / weights.mean()
+
+
+def standardised(codes: np.ndarray) -> np.ndarray:
+    """Each column with mean 0 and variance 1, and 0 where missing."""
+    values = np.where(codes < 0, np.nan, codes)
+    return np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
+
+
+def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+    """A standardised weighted mean of each row's answers."""
+    score = standardised(codes) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
+    return (score - score.mean()) / score.std()
+
+
+def marginal_cuts(codes: np.ndarray, categories: int) -> np.ndarray:
+    """The normal quantiles that split a column as its answers do."""
+    counts = np.bincount(codes[codes >= 0], minlength=categories) + 0.5
+    return ndtri(np.cumsum(counts)[:-1] / counts.sum())
+
+
+def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> Design:
+    if len(data) < LEAST_ROWS:
+        raise InputError(f"Only {len(data)} rows can be used, and the model needs at least {LEAST_ROWS}.")
+    weights = row_weights(model, data)
+    columns = [Graded.learn(data[name]) for name in model.items]
+    items = [item for item in columns if len(item.values) > 1]
+    unanimous = [item.name for item in columns if len(item.values) < 2]
+    require_items(len(items), model.outcome, f" that vary, since all rows agree on {listing(unanimous)}")
+    if model.anchor in unanimous:
+        raise InputError(f"All rows agree on the anchor {model.anchor!r}. Choose another item.")
+    if model.cluster and data[model.cluster].nunique() < 5:
+        raise InputError(
+            f"{model.cluster!r} has fewer than 5 clusters, too few for intervals. Make it a covariate."
+        )
+
+    names, codes = [item.name for item in items], responses(items, data)
+    outcome = _outcome(model, data) if model.outcome else None
+    _refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
+    loadings = _loadings(codes)
+    anchor = names.index(model.anchor) if model.anchor else choose_anchor(loadings, names)
+    predictors = Predictors.learn(data, model.covariates, weights)
+    matrix = predictors.matrix(data)
+    if outcome and model.covariates:
+        Predictors.learn(data[data[outcome.name].notna()], model.covariates)
+
+    # The grid's error falls like exp(-2 pi^2 sd^2 / spacing^2). The draws verify this first guess.
+    grid = Grid.spaced(5.0, min(0.45, 1.5 * _narrowest(items, codes, loadings)))
+    design = Design(
+        items,
+        unanimous,
+        anchor,
+        loadings * (np.sign(loadings[anchor]) or 1),
+        outcome,
+        predictors,
+        matrix.T * weights @ matrix / len(data),
+        grid,
+        explicit=False,
+        notes=_notes(data, items, codes, outcome),
+    )
+    many_items = len(items) >= 60 and len(data) < 3 * len(items)
+    return replace(design, explicit=many_items and not (model.weights or model.cluster))
+
+
+def _outcome(model: IdealPoint, data: pd.DataFrame) -> Outcome:
+    column = data[model.outcome]
+    distinct = column.nunique()
+    if distinct < 2:
+        raise InputError(
+            f"The outcome {model.outcome!r} is constant, so nothing can explain it. Choose another."
+        )
+    if model.family == "binary" and distinct > 2:
+        raise InputError(
+            f'The outcome {model.outcome!r} has {distinct} values, so `family` cannot be "binary".'
+        )
+    is_discrete = distinct == 2 or isinstance(column.dtype, pd.CategoricalDtype)
+    if model.family == "normal" or (model.family is None and not is_discrete):
+        values = as_numbers(column)
+        return Outcome(str(column.name), None, float(np.nanmean(values)), float(np.nanstd(values)))
+    return Outcome(str(column.name), Graded.learn(column))
+
+
+def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | None, name: str | None) -> None:
+    """A copied column would define the trait by itself. Among many votes, identical ones are natural."""
+    if len(names) > 50 or len(codes) < 100:
+        return
+    columns = pd.DataFrame(np.where(codes < 0, np.nan, codes), columns=names)
+    if outcome is not None:
+        columns[name] = outcome
+    rare = columns.count() - columns.apply(lambda column: column.value_counts().max())
+    columns = columns.loc[:, rare >= 30]
+    copies = np.argwhere(np.triu(abs(columns.head(5000).corr(min_periods=100).to_numpy()) > 1 - 1e-9, 1))
+    for pair in copies:
+        if abs(columns.iloc[:, pair].corr().iloc[0, 1]) > 1 - 1e-9:
+            raise InputError(
+                f"The columns {listing(columns.columns[pair])} are copies. Leave one of them out."
+            )
+
+
+def _loadings(codes: np.ndarray) -> np.ndarray:
+    """One principal factor of the pairwise correlations, scaled up for the coarseness of categories."""
+    values, present = standardised(codes), (codes >= 0).astype(float)
+    correlation = values.T @ values / np.maximum(present.T @ present, 10)
+    np.fill_diagonal(correlation, 0)
+    np.fill_diagonal(correlation, abs(correlation).max(axis=1))
+    variances, directions = np.linalg.eigh(correlation)
+    coarseness = np.empty(codes.shape[1])
+    for j, column in enumerate(codes.T):
+        cuts = marginal_cuts(column, column.max() + 1)
+        coarseness[j] = _normal_density(cuts).sum() / column[column >= 0].std()
+    return 0.95 * np.tanh(1.2 * directions[:, -1] * np.sqrt(max(variances[-1], 0.01)) / coarseness)
+
+
+def _narrowest(items: Sequence[Graded], codes: np.ndarray, loadings: np.ndarray) -> float:
+    """The least posterior sd of a row's trait, from the items' information."""
+    trait, information = np.linspace(-2, 2, 9)[:, None], np.ones(9)
+    for item, column, loading in zip(items, codes.T, loadings):
+        noise = np.sqrt(1 - loading**2)
+        z = np.pad((marginal_cuts(column, len(item.values)) - loading * trait) / noise, ((0, 0), (1, 1)))
+        z[:, 0], z[:, -1] = -30, 30
+        change = np.diff(_normal_density(z)) ** 2 / np.maximum(np.diff(ndtr(z)), 1e-12)
+        information += (loading / noise) ** 2 * change.sum(axis=1) * np.mean(column >= 0)
+    return float(information.max() ** -0.5)
+
+
+def _normal_density(z: np.ndarray) -> np.ndarray:
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+
+
+def _notes(
+    data: pd.DataFrame, items: Sequence[Graded], codes: np.ndarray, outcome: Outcome | None
+) -> list[str]:
+    notes = []
+    if empty := int((codes < 0).all(axis=1).sum()):
+        notes.append(f"{empty:,} rows answer no item, so their scores are those of the population.")
+    if outcome and (absent := int(data[outcome.name].isna().sum())):
+        notes.append(f"{absent:,} rows have no {outcome.name!r}; they still inform the items and the trait.")
+    columns = [*items, *([outcome.graded] if outcome and outcome.graded else [])]
+    guessed = [
+        c for c in columns if isinstance(kind := data[c.name].dtype, pd.CategoricalDtype) and not kind.ordered
+    ]
+    if guessed:
+        orders = listing([f"{c.name}: {c.labels[0]} < {c.labels[1]}" for c in guessed], most=4)
+        notes.append(f"Two-valued labels were put in alphabetical order ({orders}); `levels` changes that.")
+    return notes

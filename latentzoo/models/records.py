@@ -1,0 +1,150 @@
+"""The records that pass between a model and the rest of the package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from latentzoo.models.protocol import Model
+    from latentzoo.priors import Parameter
+
+type Point = dict[str, np.ndarray]
+"""One value of each parameter, on its own scale and in its own shape."""
+
+type Draws = dict[str, np.ndarray]
+"""Points stacked along a first axis, one chain after another."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Marks a target as a pseudo-posterior whose spread the sandwich must correct."""
+
+    cluster_totals: Callable[[Point], np.ndarray]
+    """The weighted log-likelihood of each independent cluster."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A collapsed posterior: the priors of `parameters` times a compiled likelihood.
+
+    `likelihood(values, data)` is a `kernel`. `values` is a tuple with one flat float64 array for each
+    parameter, on its own scale (positive ones are positive); scalars have length one and any may be
+    empty. `data` is a NamedTuple of arrays with at least one dimension. It returns the log-likelihood
+    and a tuple of new gradient arrays shaped like `values`, and must change neither argument.
+
+    Sizes and data are not compiled in. Only other priors, or another kernel, compile anew.
+    """
+
+    parameters: Sequence[Parameter]
+    likelihood: Any
+    data: Any
+    starts: Sequence[Point]
+    """Where the search for the mode begins."""
+    use_mode: bool = True
+    """False if the mode says little about the posterior's shape. nutpie then adapts from the first start."""
+    survey: Survey | None = None
+    warmup: int = 100
+    target_accept: float = 0.8
+    same_answer: Callable[[Point, Point], bool] | None = None
+    """Whether two modes of different height differ only in nuisance parameters, and so are not rivals."""
+
+    def flat(self, point: Point) -> tuple[np.ndarray, ...]:
+        """A point as the likelihood takes it."""
+        return tuple(np.array(point[p.name], dtype=float).ravel() for p in self.parameters)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Draws of a reported variable. `coords` labels the axes after the first."""
+
+    draws: np.ndarray
+    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    in_summary: bool = True
+    """False for per-row latents and other bulk, which stay in `fit.idata`."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one check. A failure says what is wrong, where, and what to try."""
+
+    name: str
+    ok: bool
+    message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ok", bool(self.ok))
+
+    def __str__(self) -> str:
+        return f"[{'ok' if self.ok else 'PROBLEM'}] {self.name}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Result[M: Model, Design]:
+    """All that a model needs to compute scores, tables, plots and checks, fresh or loaded."""
+
+    model: M
+    design: Design
+    data: pd.DataFrame
+    draws: Draws
+    """As `Model.complete` returned them."""
+    posterior: xr.Dataset
+    """`Model.quantities`, by chain and draw."""
+    seed: int
+
+    def rng(self) -> np.random.Generator:
+        """A new generator, so that asking twice gives the same answer."""
+        return np.random.default_rng(self.seed)
+
+    def values(self, name: str) -> np.ndarray:
+        """A reported quantity, with its chains stacked to match `draws`."""
+        values = self.posterior[name].to_numpy()
+        return values.reshape(-1, *values.shape[2:])
+
+
+@dataclass(frozen=True)
+class Run:
+    """A result, and how its computation went."""
+
+    result: Result
+    method: str
+    statistics: xr.Dataset
+    diagnostics: xr.Dataset
+    """Empty for the Laplace approximation, as the sampler's statistics are."""
+    findings: tuple[Finding, ...]
+    """The first says whether the computation converged."""
+
+    @property
+    def converged(self) -> bool:
+        return self.findings[0].ok
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Data from known values. `truth` is keyed and shaped like the reported quantities and the scores."""
+
+    model: Model
+    data: pd.DataFrame
+    truth: dict[str, Any]
+
+
+def thin(draws: Draws, most: int) -> Draws:
+    """At most `most` evenly spaced draws."""
+    count = len(next(iter(draws.values())))
+    keep = np.linspace(0, count - 1, min(most, count)).astype(int)
+    return {name: values[keep] for name, values in draws.items()}
+
+
+def points(draws: Draws) -> list[Point]:
+    return [dict(zip(draws, values)) for values in zip(*draws.values())]
+
+
+def chunks(data: pd.DataFrame, rows: int = 20_000) -> list[pd.DataFrame]:
+    """Consecutive pieces, to bound the memory of work that is done row by row."""
+    return [data.iloc[start : start + rows] for start in range(0, len(data), rows)]

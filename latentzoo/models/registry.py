@@ -1,0 +1,49 @@
+"""The models by name. A new model is one line here."""
+
+import inspect
+from collections.abc import Mapping
+from importlib import import_module
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from latentzoo.errors import InputError, listing, unknown
+from latentzoo.models import fields
+from latentzoo.models.protocol import Model
+from latentzoo.models.records import Simulation
+
+MODELS = {
+    "ideal-point": "IdealPoint",
+}
+
+
+def model_class(name: str) -> type[Model]:
+    if name not in MODELS:
+        raise unknown("model", name, MODELS)
+    return getattr(import_module(f"latentzoo.models.{name.replace('-', '_')}"), MODELS[name])
+
+
+def from_mapping(content: Mapping[str, Any]) -> Model:
+    """A model from the content of a model file."""
+    if "model" not in content:
+        raise InputError(f'A model file needs a line `model = "NAME"`, with one of {listing(MODELS)}.')
+    rest = {name: value for name, value in content.items() if name != "model"}
+    return fields.from_mapping(model_class(str(content["model"])), rest)
+
+
+def simulate(name: str, *, seed: int | None = None, **sizes: Any) -> Simulation:
+    """Data from a paper's design, with `.model`, `.data` and `.truth`. `n` is the number of rows."""
+    kind = model_class(name)
+    known = dict(list(inspect.signature(kind.simulate).parameters.items())[1:])
+    for size, value in sizes.items():
+        if size not in known:
+            raise unknown(f"{name} setting", size, known)
+        default = known[size].default
+        if type(default) is int and not (isinstance(value, Integral) and int(value) >= min(default, 1)):
+            raise InputError(f"The setting `{size}` must be a count, not {value!r}.")
+        if type(default) is float and not isinstance(value, Real):
+            raise InputError(f"The setting `{size}` must be a number, not {value!r}.")
+    if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+        raise InputError(f"`seed` must be a whole number of at least 0, not {seed!r}.")
+    return kind.simulate(np.random.default_rng(seed), **sizes)

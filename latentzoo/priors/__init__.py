@@ -1,0 +1,6 @@
+"""Priors, and the table of parameters that a model's two forms share."""
+
+from latentzoo.priors.parameters import Parameter, declare
+from latentzoo.priors.prior import Prior
+
+__all__ = ["Parameter", "Prior", "declare"]
