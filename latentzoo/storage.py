@@ -64,8 +64,10 @@ def write(run: Run, table: Table, path: str | os.PathLike) -> None:
     tree["parameters"] = xr.Dataset(
         {name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in result.draws.items()}
     )
-    rows = table.index.to_frame(index=False, allow_duplicates=True)
-    rows = rows.set_axis([f"index_{level}" for level in range(rows.shape[1])], axis=1).assign(keep=table.keep)
+    rows = table.index.set_names([f"index_{level}" for level in range(table.index.nlevels)]).to_frame(
+        index=False
+    )
+    rows["keep"] = table.keep
     if table.ids is not None:
         rows["id"] = table.ids
     tree["data"] = xr.Dataset(

@@ -1,6 +1,8 @@
 """The command line. This module only parses, so that `--help` imports nothing heavy."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +16,10 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if arguments is None:
+        # Imports make a million objects and no garbage. Collecting meanwhile, and at exit, costs a second.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         from latentzoo.cli import commands
 

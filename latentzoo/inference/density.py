@@ -63,7 +63,7 @@ class Density:
     def unflatten(self, theta: np.ndarray) -> Draws:
         """The parameters at theta, which may have leading axes."""
         return {
-            p.name: _CONSTRAIN[p.support](theta[..., start:end]).reshape(*theta.shape[:-1], *p.shape)
+            p.name: _CONSTRAIN[p.support](theta[..., start:end]).reshape(theta.shape[:-1] + p.shape)
             for p, (start, end) in zip(self.target.parameters, pairwise(self._edges))
         }
 

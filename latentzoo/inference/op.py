@@ -67,12 +67,15 @@ def {op.symbol}_op({", ".join(names)}):
 
 def collapsed_model(target: Target) -> pm.Model:
     """Every parameter is a flat vector whose length is data, so that one graph serves all sizes."""
-    with pm.Model(check_bounds=False) as model:
+    with pm.Model(check_bounds=False, model=None) as model:
         variables: dict[str, Any] = {}
         for p in target.parameters:
             length = pm.Data(f"{p.name}_size", np.int64(p.size)) if p.shape else 1
             variables[p.name] = p.create(variables, shape=(length,))
-        data = [pm.Data(f"data_{name}", array) for name, array in target.data._asdict().items()]
+        # What pm.Data does, except that it would refuse the NaNs that mark missing cells and narrow integers.
+        data = [pytensor.shared(x, f"data_{name}", borrow=True) for name, x in target.data._asdict().items()]
+        for shared in data:
+            model.register_data_var(shared)
         pm.Potential("likelihood", KernelOp(target)(*variables.values(), *data)[0])
     return model
 

@@ -1,5 +1,5 @@
 """Building blocks for compiled likelihoods. They know no statistics."""
 
-from latentzoo.kernels.jit import inlined, kernel
+from latentzoo.kernels.jit import borrowing, inlined, kernel
 
-__all__ = ["inlined", "kernel"]
+__all__ = ["borrowing", "inlined", "kernel"]

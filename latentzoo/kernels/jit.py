@@ -38,6 +38,11 @@ def inlined(function: Callable) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **OPTIONS)
 
 
+def borrowing(function: Callable) -> Any:
+    """Like `inlined`, for a function that makes no array. It skips reference counts, which are atomic."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, _nrt=False, **OPTIONS)
+
+
 def stamped(function: Callable, stamp: str) -> Callable:
     """Cache `function` in our folder, for as long as `stamp` stays the same."""
     _stamps[function] = stamp

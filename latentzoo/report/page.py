@@ -64,6 +64,8 @@ def cell_text(value: Any) -> str:
         return ""
     if not isinstance(value, float):
         return str(value)
+    if 1e-4 <= abs(value) < 0.01:
+        return f"{value:.2g}"
     if value and not 1e-3 <= abs(value) < 1e9:
         return f"{value:.2e}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{3 if abs(value) < 100 else 1}f}"

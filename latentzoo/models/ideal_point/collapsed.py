@@ -12,7 +12,7 @@ import pandas as pd
 from latentzoo.identification import orient, signs
 from latentzoo.models.ideal_point import kernel, kernel_explicit, packing
 from latentzoo.models.ideal_point.design import MOST_NODES, Design, Grid, rough_trait, row_weights
-from latentzoo.models.ideal_point.generative import parameters, start
+from latentzoo.models.ideal_point.generative import parameters, start, trait_regression
 from latentzoo.models.records import Draws, Point, Survey, Target, points, thin
 from latentzoo.priors import Parameter
 
@@ -101,4 +101,9 @@ def complete(
     if design.explicit:
         centered = draws["trait"] - draws["trait"].mean(axis=1, keepdims=True)
         draws = draws | {"trait": centered / centered.std(axis=1, keepdims=True)}
+        # The slope is per sd of the population, which these rows only estimate, given their covariates.
+        count, rows = centered.shape
+        noise = trait_regression(draws["trait_coef_raw"], design.correlation)[1]
+        draws["population_sd"] = (rows / rng.chisquare(rows - 1, count)) ** (noise * np.sqrt(2 - noise**2) / 2)
+        draws["population_mean"] = rng.normal(0, noise / np.sqrt(rows))
     return orient(draws, signs(draws["discrimination_raw"][:, design.anchor]), ODD)

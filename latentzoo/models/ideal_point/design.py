@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -86,14 +87,14 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Grid:
-    """Evenly spaced values of the trait."""
+    """Evenly spaced values of the trait. The kernel takes them 16 at a time."""
 
     reach: float
     nodes: int
 
     @classmethod
     def spaced(cls, reach: float, spacing: float) -> Grid:
-        return cls(reach, min(lanes.padded(int(2 * reach / spacing) + 1), MOST_NODES))
+        return cls(reach, min(2 * lanes.padded(math.ceil(reach / spacing + 0.5)), MOST_NODES))
 
     @property
     def spacing(self) -> float:
@@ -210,7 +211,7 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
         explicit=False,
         notes=_notes(data, items, codes, outcome),
     )
-    many_items = len(items) >= 60 and len(data) < 3 * len(items)
+    many_items = len(items) >= 100 and len(data) <= 4 * len(items)
     return replace(design, explicit=many_items and not (model.weights or model.cluster))
 
 

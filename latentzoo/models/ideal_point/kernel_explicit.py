@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from latentzoo.kernels import inlined, kernel, lanes
+from latentzoo.kernels import borrowing, kernel, lanes
 from latentzoo.kernels.lanes import WIDTH, accumulate, load, store, total, where_positive
 from latentzoo.kernels.special import LOG_2PI, log, normal_between, normal_tail
 from latentzoo.models.ideal_point.kernel_parts import (
@@ -109,7 +109,7 @@ def likelihood(values: tuple, data: ExplicitData) -> tuple[float, tuple]:
     )
 
 
-@inlined
+@borrowing
 def _graded(
     answers: np.ndarray, propensity: np.ndarray, upper: np.ndarray, pull: np.ndarray, d_upper: np.ndarray
 ) -> float:
@@ -144,7 +144,7 @@ def _graded(
     return total(value)
 
 
-@inlined
+@borrowing
 def _pass_back(pull: np.ndarray, slope: float, trait: np.ndarray, d_trait: np.ndarray) -> tuple[float, float]:
     """Through propensity = intercept + slope * trait. Returns the derivatives in intercept and slope."""
     plain = tilted = lanes.full(0.0)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from latentzoo.intervals import TAILS, Z, interval_columns
+from latentzoo.intervals import TAILS, Z, describe, interval_columns
 from latentzoo.models.ideal_point.collapsed import on_grid
 from latentzoo.models.ideal_point.design import Design, Graded, Grid, Outcome
 from latentzoo.models.ideal_point.generative import centering, trait_regression
@@ -23,6 +23,8 @@ DRAWS = 200
 
 def scores(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.DataFrame | None) -> pd.DataFrame:
     """From the items and covariates, never from the outcome."""
+    if data is None and result.design.explicit and not result.design.outcome:
+        return interval_columns(["trait"], **describe(result.draws["trait"][:, :, None]))
     parts = []
     for rows in chunks(result.data if data is None else data):
         grid = _fine_grid(result, rows)
@@ -73,7 +75,7 @@ def _fine_grid(result: Result[IdealPoint, Design], rows: pd.DataFrame) -> Grid:
     design = result.design
     pull, _ = trait_regression(result.draws["trait_coef_raw"].mean(axis=0), design.correlation)
     reach = max(design.grid.reach, abs(design.predictors.matrix(rows) @ pull).max() + 4)
-    return Grid.spaced(reach, design.grid.spacing / 4)
+    return Grid.spaced(reach, design.grid.spacing / 3)
 
 
 def _trait_posterior(

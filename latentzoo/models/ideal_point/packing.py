@@ -29,10 +29,10 @@ class GridData(NamedTuple):
     patterns: np.ndarray
     """(distinct rows, groups of items), sorted by context."""
     weight: np.ndarray
-    context_end: np.ndarray
-    """(contexts): one past the last row of each."""
+    context_edges: np.ndarray
+    """(contexts + 1): the first row of each."""
     covariates: np.ndarray
-    """(contexts, terms)"""
+    """(terms, contexts)"""
     outcome: np.ndarray
     """(contexts), NaN if missing."""
     correlation: np.ndarray
@@ -65,8 +65,8 @@ def for_grid(
     context = _ranks(contexts)
     distinct = _ranks(np.column_stack([context, answers]))
     example = np.unique(distinct, return_index=True)[1]
-    context_end = np.cumsum(np.bincount(context[example]))
-    contexts = contexts[example[context_end - 1]]
+    edges = np.cumsum([0, *np.bincount(context[example])])
+    contexts = contexts[example[edges[:-1]]]
 
     singles = np.where(answers[example] < 0, first[-1], answers[example] + first[:-1])
     patterns, factors = _merge(list(singles.T), int(first[-1]) + 1)
@@ -76,8 +76,8 @@ def for_grid(
         factors,
         patterns,
         np.bincount(distinct, weights),
-        context_end,
-        np.ascontiguousarray(contexts[:, :-1]),
+        edges,
+        np.ascontiguousarray(contexts[:, :-1].T),
         contexts[:, -1].copy(),
         np.ascontiguousarray(design.correlation),
         np.zeros(0),

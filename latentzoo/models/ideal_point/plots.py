@@ -38,7 +38,7 @@ def slope(result: Result[IdealPoint, Design], figure: Figure) -> None:
 def trait(result: Result[IdealPoint, Design], figure: Figure) -> None:
     """The rows' scores, and how precisely each is known."""
     step = -(-len(result.data) // 3000)
-    scores = latents.scores(result.model, result, result.data.iloc[::step])
+    scores = latents.scores(result.model, result, result.data.iloc[::step] if step > 1 else None)
     figure.set_size_inches(7.5, 3.0)
     left, right = figure.subplots(1, 2)
     left.hist(scores["trait"], bins=30, density=True)

@@ -24,9 +24,11 @@ def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dra
     items, terms = {"item": design.names}, {"covariate": predictors.terms}
     found = {}
     if outcome:
+        slope = outcome.scale * draws["slope_raw"][:, 0]
         coef = outcome.scale * draws["coef_raw"] / predictors.scale
         intercept = outcome.center + outcome.scale * draws["intercept_raw"][:, 0] - coef @ predictors.center
-        found["slope"] = Quantity(outcome.scale * draws["slope_raw"][:, 0])
+        intercept += slope * draws.get("population_mean", 0)
+        found["slope"] = Quantity(slope * draws.get("population_sd", 1))
         if outcome.family == "binary":
             found["marginal_effect"] = Quantity(_marginal_effect(model, design, data, draws))
         found |= {"coef": Quantity(coef, terms), "intercept": Quantity(intercept)}
@@ -164,9 +166,9 @@ def _signal(result: Result[IdealPoint, Design]) -> Finding:
 def _separation(result: Result[IdealPoint, Design]) -> Finding:
     """A probit this steep in one sd of a predictor is a step, whose height only the prior bounds."""
     names = ["the trait", *result.design.predictors.terms]
-    steepness = abs(np.hstack([result.draws["slope_raw"], result.draws["coef_raw"]]).mean(axis=0))
+    draws = np.hstack([result.draws["slope_raw"], result.draws["coef_raw"]])
     data, outcome = result.data, result.data[result.model.outcome]
-    steep = [name for name, value in zip(names, steepness) if value > 4]
+    steep = [name for name, x in zip(names, draws.T) if abs(x.mean()) > 4 and x.std() > 1]
     for name in result.model.covariates:
         if data[name].nunique() == 2 or isinstance(data[name].dtype, pd.CategoricalDtype):
             groups = outcome.groupby(data[name], observed=True)
