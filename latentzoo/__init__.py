@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from latentzoo.fitting import Fit as Fit
     from latentzoo.fitting import fit as fit
     from latentzoo.fitting import load as load
+    from latentzoo.models.grouped_outcomes import GroupedOutcomes as GroupedOutcomes
     from latentzoo.models.ideal_point import IdealPoint as IdealPoint
     from latentzoo.models.ideal_point.split_half import split_half as split_half
     from latentzoo.models.registry import simulate as simulate
@@ -23,6 +24,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "ConvergenceWarning": "errors",
     "Fit": "fitting",
+    "GroupedOutcomes": "models.grouped_outcomes",
     "IdealPoint": "models.ideal_point",
     "InputError": "errors",
     "Prior": "priors",

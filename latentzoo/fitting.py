@@ -16,6 +16,7 @@ from latentzoo import storage
 from latentzoo.data.columns import Table, read_columns
 from latentzoo.data.frames import as_frame
 from latentzoo.diagnostics.checks import Checks
+from latentzoo.diagnostics.predictive import predictive_findings
 from latentzoo.errors import ConvergenceWarning, InputError, unknown
 from latentzoo.intervals import describe
 from latentzoo.models.protocol import Model
@@ -118,7 +119,9 @@ class Fit:
     def _checks(self) -> Checks:
         notes = [*self._table.notes, *self.model.notes(self.design)]
         rows = Finding("data", True, " ".join([f"Read {len(self._table.keep):,} rows.", *notes]))
-        return Checks((*self._run.findings, *self.model.checks(self.result), rows))
+        return Checks(
+            (*self._run.findings, *self.model.checks(self.result), *predictive_findings(self.result), rows)
+        )
 
     def scores(self, data: Any = None) -> pd.DataFrame:
         """The latent values of the fitted rows, or of new ones, with 95% intervals."""

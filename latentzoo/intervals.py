@@ -1,6 +1,6 @@
 """Summaries of draws. Every interval in the package is central and holds 95%."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -28,3 +28,23 @@ def interval_columns(
     """NAME, NAME_sd, NAME_lower and NAME_upper for each name, from arrays of shape (rows, names)."""
     labels = [f"{name}{suffix}" for name in names for suffix in ("", "_sd", "_lower", "_upper")]
     return pd.DataFrame(np.stack([mean, sd, lower, upper], axis=-1).reshape(-1, len(labels)), columns=labels)
+
+
+def mixture_columns(names: Sequence[str], normals: Iterable[tuple[np.ndarray, np.ndarray]]) -> pd.DataFrame:
+    """`interval_columns` for a mixture over draws, from each draw's conditional mean and variance.
+
+    The interval is that of the normal with the mixture's moments. Only one draw is held at a time.
+    """
+    count, mean, squares = 0, np.zeros(1), np.zeros(1)
+    for count, (own_mean, own_variance) in enumerate(normals, start=1):
+        step = own_mean - mean
+        mean = mean + step / count
+        squares = squares + own_variance + step * step * (1 - 1 / count)
+    sd = np.sqrt(np.maximum(squares / count, 0))
+    return interval_columns(names, mean, sd, mean - Z * sd, mean + Z * sd)
+
+
+def labelled_table(draws: np.ndarray, **coords: Sequence[str]) -> pd.DataFrame:
+    """One row for each cell of a quantity: its labels, then mean, sd, lower and upper."""
+    labels = pd.MultiIndex.from_product(list(coords.values()), names=list(coords)).to_frame(index=False)
+    return labels.assign(**describe(draws.reshape(len(draws), len(labels))))

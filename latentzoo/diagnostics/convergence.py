@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
+from latentzoo.diagnostics.mixing import r_hat_and_ess
 from latentzoo.models.records import Finding
 
 MOST_RHAT = 1.01
@@ -25,7 +25,7 @@ def chain_diagnostics(posterior: xr.Dataset, spread: Callable = map) -> xr.Datas
     varying = np.flatnonzero(np.ptp(series, axis=(1, 2)) > 1e-12 * abs(series).max(axis=(1, 2)))
     found = np.full((3, len(series)), np.nan)
     parts = np.array_split(varying, -(-len(varying) // 16))
-    found[:, varying] = np.hstack(list(spread(lambda part: _diagnose(series[part]), parts)))
+    found[:, varying] = np.hstack(list(spread(lambda part: r_hat_and_ess(series[part]), parts)))
     pieces = np.split(found, np.cumsum([x.shape[-1] for x in flat])[:-1], axis=1)
     variables = {
         name: (("diagnostic", *x.dims[2:]), piece.reshape(3, *x.shape[2:]))
@@ -33,18 +33,6 @@ def chain_diagnostics(posterior: xr.Dataset, spread: Callable = map) -> xr.Datas
     }
     coords = {name: labels for name, labels in posterior.coords.items() if name not in ("chain", "draw")}
     return xr.Dataset(variables, {**coords, "diagnostic": ["r_hat", "ess_bulk", "ess_tail"]})
-
-
-def _diagnose(series: np.ndarray) -> np.ndarray:
-    """Shape (values, chains, draws) to (3, values)."""
-    halves = series if series.shape[1] > 1 else series[..., series.shape[2] % 2 :].reshape(len(series), 2, -1)
-    return np.array(
-        [
-            array_stats.rhat(halves),
-            array_stats.ess(series, method="bulk"),
-            array_stats.ess(series, method="tail", prob=(0.05, 0.95)),
-        ]
-    )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.text import Text
 
 
 def short(name: str, most: int = 28) -> str:
@@ -32,3 +34,45 @@ def band(axes: Axes, x: Any, summary: Any, color: str = "C0", dashed: bool = Fal
     """A curve in its interval. Returns the line, for a legend."""
     axes.fill_between(x, summary["lower"], summary["upper"], color=color, alpha=0.2, linewidth=0)
     return axes.plot(x, summary["mean"], "--" if dashed else "-", color=color, linewidth=1.3)[0]
+
+
+def node(
+    axes: Axes, position: tuple[float, float], name: str, latent: bool = False, align: str = "center"
+) -> Text:
+    """A variable in a path diagram: square if observed, round if latent."""
+    style = {"boxstyle": "round,pad=0.5,rounding_size=1" if latent else "square,pad=0.25", "linewidth": 0.8}
+    box = style | {"facecolor": "#dcecf7" if latent else "white", "edgecolor": "0.25"}
+    return axes.text(*position, short(name, 22), ha=align, va="center", bbox=box, zorder=3)
+
+
+def arrow(
+    axes: Axes, source: Text, to: Text, label: str = "", along: float = 0.5, bend: float = 0.0, **style: Any
+) -> None:
+    start, end = np.array(source.get_position()), np.array(to.get_position())
+    ends = {
+        "patchA": source.get_bbox_patch(),
+        "patchB": to.get_bbox_patch(),
+        "connectionstyle": f"arc3,rad={bend}",
+    }
+    # Arrows are drawn after the boxes, whose outlines they must know to stop at them.
+    axes.annotate(
+        "",
+        tuple(end),
+        tuple(start),
+        arrowprops={"arrowstyle": "-|>", "color": "0.35", **ends, **style},
+        zorder=4,
+    )
+    if label:
+        x, y = start + along * (end - start) + bend / 2 * np.array([1, -1]) * (end - start)[::-1]
+        box = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
+        axes.text(x, y, label, ha="center", va="center", fontsize=8, bbox=box, zorder=5)
+
+
+def heat_map(axes: Axes, table: pd.DataFrame, label: str, least: float) -> None:
+    """Signed values, on a scale that reaches at least `least` so that small ones look small."""
+    reach = max(least, np.nanmax(abs(table.to_numpy())))
+    image = axes.imshow(table, cmap="RdBu_r", vmin=-reach, vmax=reach)
+    rows, columns = (range(0, size, 1 + size // 41) for size in table.shape)
+    axes.set_xticks(columns, [short(str(table.columns[j]), 18) for j in columns], rotation=90, fontsize=8)
+    axes.set_yticks(rows, [short(str(table.index[i]), 18) for i in rows], fontsize=8)
+    axes.figure.colorbar(image, ax=axes, label=label, shrink=0.8)

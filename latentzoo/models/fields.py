@@ -1,5 +1,6 @@
 """A model's fields: their types, their glob patterns, and their form in TOML and JSON."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, replace
 from typing import Any, get_origin, get_type_hints
@@ -54,16 +55,25 @@ def _priors(given: Any) -> dict[str, Prior]:
 
 
 def expand(patterns: Sequence[str], columns: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
-    """Spell out globs in the order of `columns`. A glob passes over the columns in `taken`."""
+    """Spell out globs, passing over `taken`. Matches are sorted, so the order of a table's columns is moot."""
     names: list[str] = []
     for pattern in patterns:
-        if pattern in columns or not set(pattern) & set("*?["):
+        if pattern in columns or not is_glob(pattern):
             names.append(pattern)
         elif found := [name for name in matching(pattern, columns) if name not in taken]:
-            names += [name for name in found if name not in names]
+            names += [name for name in sorted(found, key=_natural) if name not in names]
         else:
             raise unknown("column that matches", pattern, columns)
     return names
+
+
+def _natural(name: str) -> list[Any]:
+    """Sorts q2 before q10."""
+    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def is_glob(pattern: str) -> bool:
+    return bool(set(pattern) & set("*?["))
 
 
 def expand_patterns(model: Any, columns: Sequence[str]) -> Any:
@@ -97,3 +107,16 @@ def from_mapping(kind: Any, content: Mapping[str, Any]) -> Any:
         if name not in content and field.default is MISSING and field.default_factory is MISSING:
             raise InputError(f"The {kind.name} model needs the field `{name}`.")
     return kind(**content)
+
+
+def refuse_overlap(groups: Mapping[str, Sequence[str]], what: str) -> None:
+    """Each group has columns, and each column one group."""
+    home: dict[str, str] = {}
+    for group, columns in groups.items():
+        if not columns:
+            raise InputError(f"The {what} {group!r} lists no columns. Fill it or remove it.")
+        for column in columns:
+            if home.setdefault(column, group) != group:
+                raise InputError(
+                    f"{column!r} is in two {what}s, {home[column]!r} and {group!r}. Keep it in one."
+                )

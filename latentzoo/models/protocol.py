@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.figure import Figure
 
-    from latentzoo.models.records import Draws, Finding, Quantity, Result, Simulation, Target
+    from latentzoo.models.records import Draws, Finding, Predictive, Quantity, Result, Simulation, Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +141,9 @@ class Model[Design](ABC):
     @abstractmethod
     def checks(self, result: Result) -> list[Finding]:
         """The model's own checks; convergence and dropped rows are checked for it."""
+
+    @abstractmethod
+    def predictive(self, design: Design, data: pd.DataFrame) -> Predictive: ...
 
     def notes(self, design: Design) -> list[str]:
         """What the design left out or decided on the user's behalf."""

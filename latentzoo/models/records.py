@@ -86,6 +86,33 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Discrepancy:
+    """Features of a table that the model could fail to reproduce."""
+
+    name: str
+    labels: Sequence[str]
+    measure: Callable[[np.ndarray, Point], np.ndarray]
+    """One value for each label, from the modelled cells and a draw."""
+    matters: float
+    """A smaller gap is no problem, however sure many rows make it."""
+    advice: str
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """The model as a source of new tables, at the predictors of a given one."""
+
+    columns: Sequence[str]
+    observed: np.ndarray
+    """Shape (rows, columns), in the data's units, NaN where missing."""
+    replicate: Callable[[Point, np.random.Generator], np.ndarray]
+    """New cells from new latents."""
+    log_likelihood: Callable[[Point], np.ndarray]
+    """Of each independent unit, with its latents integrated out."""
+    discrepancies: Sequence[Discrepancy]
+
+
+@dataclass(frozen=True)
 class Result[M: Model, Design]:
     """All that a model needs to compute scores, tables, plots and checks, fresh or loaded."""
 

@@ -15,6 +15,7 @@ from latentzoo.models.records import Simulation
 
 MODELS = {
     "ideal-point": "IdealPoint",
+    "grouped-outcomes": "GroupedOutcomes",
 }
 
 

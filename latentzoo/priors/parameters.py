@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from latentzoo.priors.prior import Prior, Support
 
 
@@ -44,12 +46,11 @@ class Parameter:
 def declare(parameters: Sequence[Parameter], start: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Add parameters to the current PyMC model, with their coordinates. Empty ones become constants."""
     import pymc as pm
-    import pytensor.tensor as pt
 
     variables: dict[str, Any] = {}
     for parameter in parameters:
         if parameter.size == 0:
-            variables[parameter.name] = pt.zeros(parameter.shape)
+            variables[parameter.name] = np.zeros(parameter.shape)
             continue
         pm.modelcontext(None).add_coords(parameter.coords)
         variables[parameter.name] = parameter.create(

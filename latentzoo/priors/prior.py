@@ -7,7 +7,7 @@ from typing import Literal
 
 from latentzoo.errors import InputError, listing, unknown
 
-type Support = Literal["real", "positive", "unit"]
+type Support = Literal["real", "positive", "unit", "correlation"]
 
 # For each distribution: its support, the arguments it needs, and those that have defaults in PyMC.
 FAMILIES: dict[str, tuple[Support, tuple[str, ...], tuple[str, ...]]] = {
@@ -25,6 +25,7 @@ FAMILIES: dict[str, tuple[Support, tuple[str, ...], tuple[str, ...]]] = {
     "LogNormal": ("positive", (), ("mu", "sigma")),
     "Weibull": ("positive", ("alpha", "beta"), ()),
     "Beta": ("unit", ("alpha", "beta"), ()),
+    "LKJCorr": ("correlation", ("eta",), ()),
 }
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 GRID_TOLERANCE = 0.08
 ODD = ("discrimination_raw", "trait_coef_raw", "slope_raw", "trait")
 
+type Pointwise = Callable[[Point], np.ndarray]
+
 
 def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     table, point = parameters(model, design), start(design, data)
@@ -56,7 +58,7 @@ def on_grid(
     return Target(parameters(model, design), kernel.likelihood, packed, []), distinct
 
 
-def pointwise(summed: Target, distinct: np.ndarray) -> Callable[[Point], np.ndarray]:
+def pointwise(summed: Target, distinct: np.ndarray) -> Pointwise:
     """Each row's log-likelihood, with its trait summed out."""
 
     def evaluate(point: Point) -> np.ndarray:
@@ -104,6 +106,8 @@ def complete(
         # The slope is per sd of the population, which these rows only estimate, given their covariates.
         count, rows = centered.shape
         noise = trait_regression(draws["trait_coef_raw"], design.correlation)[1]
-        draws["population_sd"] = (rows / rng.chisquare(rows - 1, count)) ** (noise * np.sqrt(2 - noise**2) / 2)
+        draws["population_sd"] = (rows / rng.chisquare(rows - 1, count)) ** (
+            noise * np.sqrt(2 - noise**2) / 2
+        )
         draws["population_mean"] = rng.normal(0, noise / np.sqrt(rows))
     return orient(draws, signs(draws["discrimination_raw"][:, design.anchor]), ODD)

@@ -16,6 +16,7 @@ from latentzoo.data.columns import as_numbers
 from latentzoo.errors import InputError, listing
 from latentzoo.identification import choose_anchor
 from latentzoo.kernels import lanes
+from latentzoo.models.pairwise import pairwise_correlation, standardised
 from latentzoo.models.predictors import Predictors
 
 if TYPE_CHECKING:
@@ -154,15 +155,13 @@ def row_weights(model: IdealPoint, data: pd.DataFrame) -> np.ndarray:
     return weights / weights.mean()
 
 
-def standardised(codes: np.ndarray) -> np.ndarray:
-    """Each column with mean 0 and variance 1, and 0 where missing."""
-    values = np.where(codes < 0, np.nan, codes)
-    return np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
-
-
 def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """A standardised weighted mean of each row's answers."""
-    score = standardised(codes) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
+    score = (
+        standardised(np.where(codes < 0, np.nan, codes))
+        @ loadings
+        / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
+    )
     return (score - score.mean()) / score.std()
 
 
@@ -252,8 +251,7 @@ def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | No
 
 def _loadings(codes: np.ndarray) -> np.ndarray:
     """One principal factor of the pairwise correlations, scaled up for the coarseness of categories."""
-    values, present = standardised(codes), (codes >= 0).astype(float)
-    correlation = values.T @ values / np.maximum(present.T @ present, 10)
+    correlation = pairwise_correlation(np.where(codes < 0, np.nan, codes))
     np.fill_diagonal(correlation, 0)
     np.fill_diagonal(correlation, abs(correlation).max(axis=1))
     variances, directions = np.linalg.eigh(correlation)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from latentzoo.errors import InputError
 from latentzoo.models.ideal_point.design import Design, Graded, marginal_cuts, rough_trait
@@ -46,26 +47,26 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
         sizes = np.array([len(item.values) for item in design.items])
         row, item = np.nonzero(responses >= 0)
         propensity = p["discrimination_raw"][item] * trait[row] + p["item_intercept"][item]
-        cutpoints = pt.dot(centering(design.items), p["cutpoint_gap"])
+        cutpoints = centering(design.items) @ p["cutpoint_gap"]
         for size in np.unique(sizes):
             cells = sizes[item] == size
             own = (np.cumsum(sizes - 1) - (sizes - 1))[item[cells], None] + np.arange(size - 1)
             name = "answers" if len(set(sizes)) == 1 else f"answers_of_{size}"
-            _graded(name, propensity[cells], cutpoints[own], responses[row, item][cells])
+            _graded(name, size, propensity[cells], cutpoints[own], responses[row, item][cells])
 
         if outcome:
             values = outcome.encode(data)
             seen = ~np.isnan(values)
             mean = (p["intercept_raw"][0] + p["slope_raw"][0] * trait + covariates @ p["coef_raw"])[seen]
             if outcome.graded:
-                cutpoints = pt.dot(centering([outcome.graded]), p["outcome_gap"])
-                _graded("outcome", mean, cutpoints, values[seen].astype(int))
+                cutpoints = centering([outcome.graded]) @ p["outcome_gap"]
+                _graded("outcome", len(outcome.graded.values), mean, cutpoints, values[seen].astype(int))
             else:
                 center, scale = outcome.center, outcome.scale
                 pm.Normal(
                     "outcome",
                     center + scale * mean,
-                    scale * p["sigma_raw"],
+                    scale * p["sigma_raw"][0],
                     observed=center + scale * values[seen],
                 )
             pm.Deterministic("slope", sign * outcome.scale * p["slope_raw"][0])
@@ -76,10 +77,10 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
     return story
 
 
-def _graded(name: str, propensity: Any, cutpoints: Any, observed: np.ndarray) -> None:
+def _graded(name: str, size: int, propensity: Any, cutpoints: Any, observed: np.ndarray) -> None:
     import pymc as pm
 
-    if cutpoints.type.shape[-1] == 1:
+    if size == 2:
         pm.Bernoulli(name, pm.math.invprobit(propensity), observed=observed)
     else:
         pm.OrderedProbit(name, propensity, cutpoints, compute_p=False, observed=observed)
@@ -111,8 +112,6 @@ def _inner(columns: list[Graded]) -> list[str]:
 
 def centering(columns: list[Graded]) -> np.ndarray:
     """The matrix from the widths of all inner categories to all cutpoints, which sum to zero in each column."""
-    from scipy.linalg import block_diag
-
     steps = [np.tri(len(column.values) - 1, len(column.values) - 2, -1) for column in columns]
     return block_diag(*(step - step.mean(axis=0) for step in steps))
 

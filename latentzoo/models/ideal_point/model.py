@@ -4,8 +4,18 @@ from typing import ClassVar, Literal
 
 from latentzoo.data.columns import Role
 from latentzoo.errors import InputError, unknown
-from latentzoo.models.ideal_point import collapsed, design, generative, latents, plots, results, simulation
+from latentzoo.models.ideal_point import (
+    collapsed,
+    design,
+    generative,
+    latents,
+    plots,
+    predictive,
+    results,
+    simulation,
+)
 from latentzoo.models.ideal_point.design import Design
+from latentzoo.models.fields import is_glob
 from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 
@@ -52,7 +62,7 @@ class IdealPoint(Model[Design]):
         super().__post_init__()
         if self.family and not self.outcome:
             raise InputError("`family` describes the outcome, but no `outcome` is named.")
-        if not any(set(item) & set("*?[") for item in self.items):
+        if not any(map(is_glob, self.items)):
             design.require_items(len(self.items), self.outcome)
             if self.anchor is not None and self.anchor not in self.items:
                 raise unknown("item to serve as `anchor` named", self.anchor, self.items)
@@ -122,3 +132,4 @@ class IdealPoint(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
+    predictive = predictive.predictive

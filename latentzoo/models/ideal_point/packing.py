@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentzoo.kernels import lanes
 from latentzoo.models.ideal_point.design import Design, Grid
+from latentzoo.models.pairwise import distinct_rows
 
 # Items merge in pairs up to three times. The kernel relies on that bound to rule out underflow.
 MERGES = 3
@@ -62,9 +63,8 @@ def for_grid(
     first, answers = _first(design), design.responses(data)
     outcome = _outcome(design, data) if with_outcome else np.full(len(data), np.nan)
     contexts = np.column_stack([design.predictors.matrix(data), outcome])
-    context = _ranks(contexts)
-    distinct = _ranks(np.column_stack([context, answers]))
-    example = np.unique(distinct, return_index=True)[1]
+    context = distinct_rows(contexts)[1]
+    example, distinct = distinct_rows(np.column_stack([context, answers]))
     edges = np.cumsum([0, *np.bincount(context[example])])
     contexts = contexts[example[edges[:-1]]]
 
@@ -107,12 +107,6 @@ def _first(design: Design) -> np.ndarray:
 
 def _outcome(design: Design, data: pd.DataFrame) -> np.ndarray:
     return design.outcome.encode(data) if design.outcome else np.full(len(data), np.nan)
-
-
-def _ranks(rows: np.ndarray) -> np.ndarray:
-    """Number the distinct rows in lexicographic order."""
-    frame = pd.DataFrame(rows)
-    return frame.groupby(list(frame.columns), dropna=False).ngroup().to_numpy()
 
 
 def _merge(groups: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:

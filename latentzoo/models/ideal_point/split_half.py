@@ -20,6 +20,7 @@ from latentzoo.errors import InputError, listing, unknown
 from latentzoo.intervals import describe
 from latentzoo.models.fields import expand
 from latentzoo.models.ideal_point import IdealPoint
+from latentzoo.models.pairwise import distinct_rows
 from latentzoo.studies import run_study
 
 ESTIMATORS = ["naive", "iv", "corrected", "slides"]
@@ -98,7 +99,8 @@ def split_half(
     values = np.column_stack(
         [*(as_numbers(used[n]) for n in [*design.names, outcome]), design.predictors.matrix(used)]
     )
-    values, counts = _distinct(values - np.nanmean(values, axis=0))
+    example, place = distinct_rows(values)
+    values, counts = values[example] - np.nanmean(values, axis=0), np.bincount(place).astype(float)
     sides = _sides(design.names, splits, together, rng)
     estimate = _Estimator(values, sides, np.sign(design.loadings), score)
     found = estimate(counts)
@@ -121,11 +123,6 @@ def split_half(
             )
         resamples = np.vstack(list(study.table["medians"]))[:bootstrap]
     return SplitHalf(pd.DataFrame(halves | found), pd.DataFrame(resamples, columns=ESTIMATORS), tuple(notes))
-
-
-def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    counts = pd.DataFrame(values).value_counts(dropna=False, sort=False).sort_index()
-    return counts.index.to_frame().to_numpy(dtype=float), counts.to_numpy(dtype=float)
 
 
 def _sides(

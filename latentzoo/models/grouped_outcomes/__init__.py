@@ -1,0 +1,3 @@
+from latentzoo.models.grouped_outcomes.model import GroupedOutcomes
+
+__all__ = ["GroupedOutcomes"]

@@ -1,0 +1,103 @@
+"""New surveys from IdealPoint, and the features by which they could differ from the real one."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.data.columns import as_numbers
+from latentzoo.models.ideal_point import collapsed
+from latentzoo.models.ideal_point.design import Design, Graded
+from latentzoo.models.ideal_point.generative import centering, trait_regression
+from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
+from latentzoo.models.records import Discrepancy, Point, Predictive
+
+if TYPE_CHECKING:
+    from latentzoo.models.ideal_point import IdealPoint
+
+MOST_PAIRED = 60
+
+
+def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predictive:
+    outcome, covariates = design.outcome, design.predictors.matrix(data)
+    columns = design.names + ([outcome.name] if outcome else [])
+    observed = np.column_stack([as_numbers(data[name]) for name in columns])
+    widths = np.cumsum([len(item.values) - 2 for item in design.items])
+    to_cuts = {len(item.values): centering([item]) for item in design.items}
+
+    def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
+        pull, noise = trait_regression(point["trait_coef_raw"], design.correlation)
+        trait = covariates @ pull + noise * rng.standard_normal(len(data))
+        cells = rng.standard_normal((len(columns), len(data)))
+        for j, (item, gaps) in enumerate(zip(design.items, np.split(point["cutpoint_gap"], widths))):
+            propensity = point["discrimination_raw"][j] * trait + point["item_intercept"][j] + cells[j]
+            cells[j] = _category(item, propensity, to_cuts[len(item.values)] @ gaps)
+        if outcome:
+            mean = point["intercept_raw"] + point["slope_raw"] * trait + covariates @ point["coef_raw"]
+            if outcome.graded:
+                cells[-1] = _category(
+                    outcome.graded, mean + cells[-1], centering([outcome.graded]) @ point["outcome_gap"]
+                )
+            else:
+                cells[-1] = outcome.center + outcome.scale * (mean + point["sigma_raw"] * cells[-1])
+        return cells.T
+
+    @cache
+    def rows() -> collapsed.Pointwise:
+        return collapsed.pointwise(*collapsed.on_grid(model, design, data, design.grid))
+
+    def log_likelihood(point: Point) -> np.ndarray:
+        return rows()(point) - (np.log(outcome.scale) * ~np.isnan(observed[:, -1]) if outcome else 0)
+
+    # Replicates are simple random samples, which says nothing about a weighted or clustered one.
+    comparable = len(columns) > 3 and not (model.weights or model.cluster)
+    return Predictive(
+        columns, observed, replicate, log_likelihood, _discrepancies(design, columns) if comparable else []
+    )
+
+
+def _category(column: Graded, propensity: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return np.take(column.values, np.sum(propensity > cuts[:, None], axis=0))
+
+
+def _discrepancies(design: Design, columns: list[str]) -> list[Discrepancy]:
+    count = len(design.items)
+    paired = [*np.sort(np.argsort(-abs(design.loadings))[:MOST_PAIRED]), *range(count, len(columns))]
+
+    def association(values: np.ndarray, _: Point) -> np.ndarray:
+        """Correlations less their best one-factor fit, which takes out most of their sampling noise."""
+        correlation = pairwise_correlation(values[:, paired])
+        loadings = np.append(design.loadings, 0.0)[paired] * 0.8
+        for _step in range(20):
+            np.fill_diagonal(correlation, loadings**2)
+            loadings = (loadings + correlation @ loadings / (loadings @ loadings + 1e-9)) / 2
+        return above_diagonal(correlation - np.outer(loadings, loadings))
+
+    def shape(values: np.ndarray, _: Point) -> np.ndarray:
+        """Each answer's correlation with the part of the squared score that the score does not explain."""
+        scaled = standardised(values[:, :count])
+        score = standardised(scaled @ design.loadings[:, None])[:, 0]
+        curve = score**2 - 1 - score * np.mean(score**3)
+        return curve @ scaled / (len(curve) * curve.std() + 1e-9)
+
+    return [
+        Discrepancy(
+            "item pairs",
+            pair_labels([columns[j] for j in paired]),
+            association,
+            0.05,
+            "These columns share more, or less, correlation than one trait explains. Look for a second trait, "
+            "or keep one item of each such pair.",
+        ),
+        Discrepancy(
+            "item fit",
+            design.names,
+            shape,
+            0.08,
+            "These items bend along the scale otherwise than a probit curve of a normal trait does. Look for "
+            "guessing, a middle category that means 'no opinion', or a polarised population.",
+        ),
+    ]

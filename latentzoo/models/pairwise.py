@@ -1,0 +1,46 @@
+"""Summaries of a table with missing cells, which are NaN."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
+    """Each column with mean 0 and variance 1, and 0 where it is missing or constant."""
+    present = ~np.isnan(values)
+    count = np.maximum(present.sum(axis=0), 1)
+    centered = np.where(present, values - np.where(present, values, 0).sum(axis=0) / count, 0)
+    sd = np.sqrt(np.einsum("ij,ij->j", centered, centered) / count)
+    return centered / np.where(sd > 0, sd, 1)
+
+
+def pair_counts(values: np.ndarray) -> np.ndarray:
+    present = ~np.isnan(values)
+    if present.all():
+        return np.full((values.shape[1],) * 2, float(len(values)))
+    present = present.astype(float)
+    return present.T @ present
+
+
+def pairwise_correlation(values: np.ndarray) -> np.ndarray:
+    """Each over the rows that have both columns. A pair with fewer than ten is shrunk toward zero."""
+    scaled = standardised(values)
+    return scaled.T @ scaled / np.maximum(pair_counts(values), 10)
+
+
+def pair_labels(names: Sequence[str]) -> list[str]:
+    """In the order of `above_diagonal`."""
+    return [f"{one} with {other}" for one, other in combinations(names, 2)]
+
+
+def above_diagonal(matrix: np.ndarray) -> np.ndarray:
+    return matrix[(..., *np.triu_indices(matrix.shape[-1], 1))]
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One example of each distinct row, in lexicographic order, and each row's place in that order."""
+    frame = pd.DataFrame(rows)
+    place = frame.groupby(list(frame.columns), dropna=False).ngroup().to_numpy()
+    return np.unique(place, return_index=True)[1], place
