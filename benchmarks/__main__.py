@@ -24,9 +24,7 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder with the reference data sets")
     options = parser.parse_args()
     harness.REFERENCE_DATA = options.data
-    names = [
-        match[1] for match in re.findall(SECTION.format(r"\w+\.\w+"), PAGE.read_text("utf-8"), re.DOTALL)
-    ]
+    names = [match[1] for match in re.findall(SECTION.format(r"\w+\.\w+"), PAGE.read_text("utf-8"), re.DOTALL)]
     for name in [name for pattern in options.patterns for name in names if fnmatch(name, pattern)]:
         module, function = name.split(".")
         print(f"Running {name}", file=sys.stderr)

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +33,7 @@ def _stan_program():
     shutil.copy2(harness.HERE / "peers" / "grouped.stan", program.parent)
     if not program.exists():
         options = ["STAN_CPP_OPTIMS=true", "STAN_NO_RANGE_CHECKS=true", "PRECOMPILED_HEADERS=false"]
-        subprocess.run(
-            ["make", "-C", os.environ["CMDSTAN"], *options, program], check=True, capture_output=True
-        )
+        subprocess.run(["make", "-C", os.environ["CMDSTAN"], *options, program], check=True, capture_output=True)
     return program
 
 
@@ -185,18 +182,12 @@ def reference():
         domains = abilities
         if data is people:
             members = loadings.groupby("lhs", sort=False)["rhs"].agg(list)
-            domains = {
-                d: [*({f"{x[0][0]}{i}" for i in range(1, 6)} - set(x)), *x] for d, x in members.items()
-            }
-        model = lz.GroupedOutcomes(
-            domains, covariates=effects["rhs"].unique(), direct_effects=False, **options
-        )
+            domains = {d: [*({f"{x[0][0]}{i}" for i in range(1, 6)} - set(x)), *x] for d, x in members.items()}
+        model = lz.GroupedOutcomes(domains, covariates=effects["rhs"].unique(), direct_effects=False, **options)
         fit = lz.fit(model, data, seed=1)
         means, indices = fit.summary()["mean"], fit.table("fit")["mean"]
         gaps = {
-            "effects": [
-                abs(means[f"domain_effect[{r.rhs}, {r.lhs}]"] - r.est) / r.se for r in effects.itertuples()
-            ],
+            "effects": [abs(means[f"domain_effect[{r.rhs}, {r.lhs}]"] - r.est) / r.se for r in effects.itertuples()],
             "loadings": [
                 abs(means[f"loading[{r.rhs}]"] - r.est) / r.se for r in loadings.itertuples() if r.rhs in data
             ],

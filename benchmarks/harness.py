@@ -34,9 +34,7 @@ class Absent(Exception):
 
 def reference(name):
     if REFERENCE_DATA is None or not (REFERENCE_DATA / name).exists():
-        raise Absent(
-            f"pass --data with a folder that holds {name}; benchmarks/README.md says where it is from"
-        )
+        raise Absent(f"pass --data with a folder that holds {name}; benchmarks/README.md says where it is from")
     return pd.read_csv(REFERENCE_DATA / name)
 
 
@@ -193,3 +191,9 @@ def markdown(rows):
     table = pd.DataFrame(rows).fillna("").astype(str)
     lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def outcome(fit):
+    """How a fit to real data went, and the first sentence of each problem."""
+    how = f"{fit.idata.posterior.sizes['draw']:,} draws a chain. {fit.check()['convergence'].message}"
+    return "\n".join([how, "", *(f"- {f.name}: {f.message.split('. ')[0]}." for f in fit.check().problems)])

@@ -73,9 +73,7 @@ def wait():
             Path(folder, "model.toml").write_text(template(survey.model))
             survey.data.to_csv(f"{folder}/data.csv", index=False)
             files = f"{folder}/model.toml", f"{folder}/data.csv"
-            return harness.command(
-                "fit", *files, "--out", f"{folder}/out", "--seed", 1, environment=environment
-            )
+            return harness.command("fit", *files, "--out", f"{folder}/out", "--seed", 1, environment=environment)
 
         first = fit(1000, harness.empty_caches(folder))
         later = np.median([fit(1000, harness.empty_caches(folder)) for _ in SEEDS], axis=0)
@@ -89,8 +87,7 @@ def wait():
         ("`latentzoo fit`, 38,851 x 30", large, f"{large[0] / later[0]:.1f}x the small fit"),
     ]
     return markdown(
-        {"": name, "seconds": f"{s:.1f}", "peak MB": mb and f"{mb:.0f}", "ratio": r}
-        for name, (s, mb), r in cases
+        {"": name, "seconds": f"{s:.1f}", "peak MB": mb and f"{mb:.0f}", "ratio": r} for name, (s, mb), r in cases
     )
 
 
@@ -99,17 +96,13 @@ def _survey(settings, seed):
     model = survey.model
     fit = harness.quiet_fit(model, survey.data, seed)
     slope = fit.summary().loc["slope"]
-    halves = lz.split_half(
-        survey.data, model.items, "y", model.covariates, bootstrap=0, anchor="q1", seed=seed
-    )
+    halves = lz.split_half(survey.data, model.items, "y", model.covariates, bootstrap=0, anchor="q1", seed=seed)
     found = {
         "joint": slope["mean"],
         "covered": slope["lower"] < 0.4 < slope["upper"],
         "converged": fit.converged,
     }
-    return (
-        found | halves.summary()["estimate"].to_dict() | {"naive": fit.table("slopes").loc["naive", "mean"]}
-    )
+    return found | halves.summary()["estimate"].to_dict() | {"naive": fit.table("slopes").loc["naive", "mean"]}
 
 
 def accuracy():
@@ -160,9 +153,7 @@ def reference():
     senate = harness.reference("senate109.csv")
     fit = lz.fit(lz.IdealPoint(["v*"]), senate, seed=1)
     anchor = fit.design.names[fit.design.anchor]
-    theirs = _gibbs_chain(
-        "pscl", senate[[anchor, *(name for name in fit.design.names if name != anchor)]], 1
-    )[2]
+    theirs = _gibbs_chain("pscl", senate[[anchor, *(name for name in fit.design.names if name != anchor)]], 1)[2]
     correlation = np.corrcoef(fit.scores()["trait"], theirs)[0, 1]
     rows = [
         ("ANES: slope (sd)", f"{slope['mean']:.3f} ({slope['sd']:.3f})", "0.671 (0.065), maximum likelihood"),

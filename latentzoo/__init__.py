@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from latentzoo.fitting import Fit as Fit
     from latentzoo.fitting import fit as fit
     from latentzoo.fitting import load as load
+    from latentzoo.models.functional_factors import FunctionalFactors as FunctionalFactors
     from latentzoo.models.grouped_outcomes import GroupedOutcomes as GroupedOutcomes
     from latentzoo.models.ideal_point import IdealPoint as IdealPoint
     from latentzoo.models.ideal_point.split_half import split_half as split_half
+    from latentzoo.models.multivariate_measurement import MultivariateMeasurement as MultivariateMeasurement
+    from latentzoo.models.multivariate_measurement.moment_loadings import moment_loadings as moment_loadings
     from latentzoo.models.registry import simulate as simulate
     from latentzoo.priors import Prior as Prior
     from latentzoo.studies import run_study as run_study
@@ -24,9 +27,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "ConvergenceWarning": "errors",
     "Fit": "fitting",
+    "FunctionalFactors": "models.functional_factors",
     "GroupedOutcomes": "models.grouped_outcomes",
     "IdealPoint": "models.ideal_point",
     "InputError": "errors",
+    "MultivariateMeasurement": "models.multivariate_measurement",
+    "moment_loadings": "models.multivariate_measurement.moment_loadings",
     "Prior": "priors",
     "fit": "fitting",
     "load": "fitting",

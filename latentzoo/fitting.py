@@ -49,12 +49,8 @@ def fit(
     from latentzoo.inference.engine import Settings, run
 
     if not isinstance(model, Model):
-        raise InputError(
-            f"The first argument must be a model, such as lz.IdealPoint(...), not {type(model)}."
-        )
-    settings = Settings(
-        secrets.randbits(31) if seed is None else seed, draws, chains, cores, progress, method
-    )
+        raise InputError(f"The first argument must be a model, such as lz.IdealPoint(...), not {type(model)}.")
+    settings = Settings(secrets.randbits(31) if seed is None else seed, draws, chains, cores, progress, method)
     model, table = model.read(data)
     found = run(model, table.used, settings)
     if not found.converged:
@@ -119,9 +115,7 @@ class Fit:
     def _checks(self) -> Checks:
         notes = [*self._table.notes, *self.model.notes(self.design)]
         rows = Finding("data", True, " ".join([f"Read {len(self._table.keep):,} rows.", *notes]))
-        return Checks(
-            (*self._run.findings, *self.model.checks(self.result), *predictive_findings(self.result), rows)
-        )
+        return Checks((*self._run.findings, *self.model.checks(self.result), *predictive_findings(self.result), rows))
 
     def scores(self, data: Any = None) -> pd.DataFrame:
         """The latent values of the fitted rows, or of new ones, with 95% intervals."""
@@ -138,9 +132,7 @@ class Fit:
     def _per_row(self, compute: Any, data: Any) -> pd.DataFrame:
         model, table = self.model, self._table
         if data is not None:
-            table = read_columns(
-                as_frame(data), model.roles(), model.id, model.levels, model.missing, table.frame
-            )
+            table = read_columns(as_frame(data), model.roles(), model.id, model.levels, model.missing, table.frame)
         rows = table.align(compute(self.result, None if data is None else table.used))
         rows.attrs["notes"] = table.notes
         return rows

@@ -40,9 +40,7 @@ def replacing_results(folder: Path, keep: Sequence[Path] = ()) -> Iterator[Path]
         # Only renames are left. The old files step aside first, and come back if any rename fails.
         aside = stage / "earlier"
         aside.mkdir()
-        old = [
-            file for file in folder.iterdir() if file.name in {*earlier, *names, _MANIFEST} and file.is_file()
-        ]
+        old = [file for file in folder.iterdir() if file.name in {*earlier, *names, _MANIFEST} and file.is_file()]
         moves = [(file, aside / file.name) for file in old if not any(map(file.samefile, keep))]
         moves += [(stage / name, folder / name) for name in [*names, _MANIFEST]]
         started = []

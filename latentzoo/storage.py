@@ -64,15 +64,11 @@ def write(run: Run, table: Table, path: str | os.PathLike) -> None:
     tree["parameters"] = xr.Dataset(
         {name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in result.draws.items()}
     )
-    rows = table.index.set_names([f"index_{level}" for level in range(table.index.nlevels)]).to_frame(
-        index=False
-    )
+    rows = table.index.set_names([f"index_{level}" for level in range(table.index.nlevels)]).to_frame(index=False)
     rows["keep"] = table.keep
     if table.ids is not None:
         rows["id"] = table.ids
-    tree["data"] = xr.Dataset(
-        {"columns": ("column_bytes", _pack(table.frame)), "rows": ("row_bytes", _pack(rows))}
-    )
+    tree["data"] = xr.Dataset({"columns": ("column_bytes", _pack(table.frame)), "rows": ("row_bytes", _pack(rows))})
     # HDF5 recovers badly from a failed write, so the file is put together in memory.
     content = tree.to_netcdf(engine="h5netcdf")
     with replacing(path) as temporary:
@@ -89,9 +85,7 @@ def read(path: str | os.PathLike) -> tuple[Run, Table]:
         if found is None:
             raise InputError(f"{path.name} is a netCDF file, but not a fit saved by latentzoo.")
         if found > FORMAT:
-            raise InputError(
-                f"{path.name} was saved by a newer latentzoo, in format {found}. Upgrade to open it."
-            )
+            raise InputError(f"{path.name} was saved by a newer latentzoo, in format {found}. Upgrade to open it.")
         return _restore(tree)
     except InputError:
         raise

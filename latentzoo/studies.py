@@ -50,9 +50,7 @@ def run_study(
         raise InputError(f"A study needs at least one replicate, not {replicates}.")
     seeds = [int(child.generate_state(1)[0]) for child in np.random.SeedSequence(seed).spawn(replicates)]
     place = None if folder is None else _claim(Path(folder), f"{name or _describe(task)}, seed {seed}")
-    finished = (
-        {int(file.stem): file.read_text(encoding="utf-8") for file in place.glob("*.json")} if place else {}
-    )
+    finished = {int(file.stem): file.read_text(encoding="utf-8") for file in place.glob("*.json")} if place else {}
 
     def keep(number: int, record: str) -> None:
         finished[number] = record

@@ -71,9 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     simulate = command("simulate", "write data that suit the model file from `init`")
     simulate.add_argument("model", help="see `latentzoo models`")
     simulate.add_argument("--n", type=int, help="the number of rows")
-    simulate.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting"
-    )
+    simulate.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting")
     simulate.add_argument("--seed", type=int)
     simulate.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default standard output")
 
@@ -93,6 +91,4 @@ def _sampling(parser: argparse.ArgumentParser, seed: int | None) -> None:
     parser.add_argument("--draws", type=int, help="a chain; by default 1,000, and more if needed")
     parser.add_argument("--chains", type=int, default=4)
     parser.add_argument("--cores", type=int, help="by default all")
-    parser.add_argument(
-        "--method", choices=["nuts", "laplace"], default="nuts", help="laplace is a quick look"
-    )
+    parser.add_argument("--method", choices=["nuts", "laplace"], default="nuts", help="laplace is a quick look")

@@ -77,9 +77,7 @@ def simulate(options: Namespace) -> int:
         sizes[name] = text
         with suppress(json.JSONDecodeError):
             sizes[name] = json.loads(text)
-    _emit(
-        csv_text(registry.simulate(options.model, seed=options.seed, **sizes).data, index=False), options.out
-    )
+    _emit(csv_text(registry.simulate(options.model, seed=options.seed, **sizes).data, index=False), options.out)
     return 0
 
 

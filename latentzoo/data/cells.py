@@ -32,7 +32,7 @@ def numbers(name: str, text: pd.Series, decimal: str | None) -> pd.Series:
     numeric = text[text.str.fullmatch(r"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?")]
     marked = numeric[numeric.str.contains("[.,]")]
     # "1,234" can be read either way; "1,23" and "1.234,5" cannot.
-    doubtful = marked.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[.,]\d{{3}}")
+    doubtful = marked.str.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
     commas = marked.str.contains(r",[^.,]*$") & ~marked.str.fullmatch(_GROUPED[","])
     if commas.any() or (marked.str.fullmatch(_GROUPED["."]) & ~doubtful).any():
         decimal = ","
@@ -55,9 +55,7 @@ def dates(name: str, text: pd.Series) -> pd.Series:
     if iso.notna().all():
         return iso.dt.tz_localize(None)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        readings = [
-            pd.to_datetime(text, dayfirst=first, errors="coerce", utc=True) for first in (False, True)
-        ]
+        readings = [pd.to_datetime(text, dayfirst=first, errors="coerce", utc=True) for first in (False, True)]
     whole = [reading for reading in readings if reading.notna().all()]
     if not whole:
         best = max([iso, *readings], key=lambda reading: reading.count())

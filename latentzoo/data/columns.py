@@ -59,9 +59,7 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
     if pattern in names:
         return [name for name in names if name == pattern]
     wanted = key(pattern)
-    return [name for name in names if key(name) == wanted] or [
-        name for name in names if fnmatchcase(key(name), wanted)
-    ]
+    return [name for name in names if key(name) == wanted] or [name for name in names if fnmatchcase(key(name), wanted)]
 
 
 def read_columns(
@@ -199,7 +197,8 @@ class _Column:
             return numbers
 
         text = pd.Series([label(value) for value in distinct], dtype=str)
-        named = text.map({label(code): label(name) for code, name in self.value_labels.items()}).fillna(text)
+        names = {label(code): label(name) for code, name in self.value_labels.items()}
+        named = text.map(lambda code: names.get(code, code)).astype(str)
         absent = _BLANK | {key(code) for code in self.missing or ()}
         if self.missing is None or len(self.missing):
             absent |= _NOT_AVAILABLE - {key(level) for level in levels or ()}
@@ -230,9 +229,7 @@ class _Column:
             return self._categories(named, list(named[numbers.sort_values().index]), ordered=True)
         for pair in _NO_YES:
             if set(text.map(key)) <= set(pair):
-                return self._categories(
-                    text, sorted(text, key=lambda x: (pair.index(key(x)), x)), ordered=True
-                )
+                return self._categories(text, sorted(text, key=lambda x: (pair.index(key(x)), x)), ordered=True)
         return self._categories(text, sorted(text, key=lambda x: (key(x), x)), ordered=False)
 
     def _plain_numbers(self, distinct: pd.Series, decimal: str | None) -> pd.Series | None:
@@ -266,9 +263,7 @@ class _Column:
             raise InputError(f"Column {self.name!r} holds an infinite value. Correct it or leave it blank.")
         if self.missing is None and self.role in ("measured", "predictor"):
             codes = suspected_codes(values if like is None else np.append(values, like))
-            if codes := [
-                code for code in codes if code in values and (like is None or code not in like.array)
-            ]:
+            if codes := [code for code in codes if code in values and (like is None or code not in like.array)]:
                 shown = ", ".join(f"{code:.12g}" for code in codes)
                 raise InputError(
                     f"Column {self.name!r} holds {shown}, far from its other values: this looks like a code for "

@@ -60,9 +60,7 @@ def _read_delimited(path: Path) -> pd.DataFrame:
     text = path.read_text(encoding="utf-8-sig")
 
     def usual_width(delimiter: str) -> tuple[int, int]:
-        widths = Counter(
-            len(row) for row in islice(csv.reader(io.StringIO(text), delimiter=delimiter), _SAMPLE)
-        )
+        widths = Counter(len(row) for row in islice(csv.reader(io.StringIO(text), delimiter=delimiter), _SAMPLE))
         return max(((lines, width) for width, lines in widths.items() if width > 1), default=(0, 1))
 
     delimiter = max("\t;,|", key=usual_width)

@@ -44,7 +44,7 @@ class Convergence:
         """For each variable, by what factor its draws fall short. Both limits scale with their number."""
         factors = {}
         for name, values in self.diagnostics.items():
-            each = np.sort(_shortfall(values)[~np.isnan(values[0].to_numpy())])[::-1]
+            each = np.sort(shortfall(values)[~np.isnan(values[0].to_numpy())])[::-1]
             if len(each):
                 spared = int(CHANCE * len(each)) if len(each) >= MANY else 0
                 factors[str(name)] = float(max(each[spared], each[0] / 2))
@@ -74,11 +74,11 @@ class Convergence:
 
     def _worst(self, name: str) -> str:
         values = self.diagnostics[name]
-        position = np.unravel_index(np.nanargmax(_shortfall(values)), values.shape[1:])
+        position = np.unravel_index(np.nanargmax(shortfall(values)), values.shape[1:])
         labels = [str(values[dim].to_numpy()[i]) for dim, i in zip(values.dims[1:], position)]
         return f"{name}[{', '.join(labels)}]" if labels else name
 
 
-def _shortfall(values: xr.DataArray) -> np.ndarray:
+def shortfall(values: xr.DataArray) -> np.ndarray:
     r_hat, bulk, tail = values.to_numpy()
     return np.asarray(np.fmax((r_hat - 1) / (MOST_RHAT - 1), LEAST_ESS / np.fmin(bulk, tail)))

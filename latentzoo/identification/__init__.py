@@ -1,6 +1,34 @@
 """Constraints and conditions that identify latent variables. NumPy only."""
 
+from latentzoo.identification.alignment import align, congruence
 from latentzoo.identification.markers import keys, marker_scale, structural_form
+from latentzoo.identification.ranks import (
+    identifies,
+    kruskal_rank,
+    most_factors,
+    rank_margin,
+    signal_rank,
+    three_ways,
+)
 from latentzoo.identification.signs import choose_anchor, orient, signs
+from latentzoo.identification.structure import companions, identified_factors, support
 
-__all__ = ["choose_anchor", "keys", "marker_scale", "orient", "signs", "structural_form"]
+__all__ = [
+    "align",
+    "choose_anchor",
+    "companions",
+    "congruence",
+    "identified_factors",
+    "identifies",
+    "keys",
+    "kruskal_rank",
+    "marker_scale",
+    "most_factors",
+    "orient",
+    "rank_margin",
+    "signal_rank",
+    "signs",
+    "structural_form",
+    "support",
+    "three_ways",
+]

@@ -41,7 +41,7 @@ class Density:
         self.target = target
         self._edges = [0, *accumulate(p.size for p in target.parameters)]
         self.size = self._edges[-1]
-        self.whitening = whitening or Whitening.shift(np.zeros(self.size))
+        self.whitening = whitening or Whitening(np.zeros(self.size))
         self._arrays = [np.ascontiguousarray(array) for array in (*self.whitening, *target.data)]
         addresses = [number for array in self._arrays for number in (array.ctypes.data, *array.shape)]
         self.table = np.array(self._edges + addresses, dtype=np.int64)
@@ -72,7 +72,7 @@ def _compiled(target: Target, arrays: Sequence[np.ndarray]) -> Any:
     symbol = publish(target.likelihood, len(target.parameters), numba.typeof(target.data))
     key = digest(symbol, [(p.name, p.prior, bool(p.shape)) for p in target.parameters])
     if key not in _functions:
-        scope = globals() | {"graph": _Lazy(target)}
+        scope = globals() | {"graph": _Lazy(target), "forward": forward, "backward": backward}
         exec(_source(f"density_{key}", len(target.parameters), arrays), scope)
         stamp = digest(_sources(), version("pymc"), version("pytensor"))
         _functions[key] = numba.cfunc(_SIGNATURE, cache=True)(stamped(scope[f"density_{key}"], stamp))
@@ -127,9 +127,7 @@ def {name}(size, z, out, value, address):
 
 @intrinsic
 def _pointer(_: Any, address: Any) -> Any:
-    return types.voidptr(address), lambda _, builder, __, values: builder.inttoptr(
-        values[0], cgutils.voidptr_t
-    )
+    return types.voidptr(address), lambda _, builder, __, values: builder.inttoptr(values[0], cgutils.voidptr_t)
 
 
 @inlined

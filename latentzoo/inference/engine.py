@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 from latentzoo.diagnostics.convergence import Convergence, chain_diagnostics
 from latentzoo.errors import InputError, unknown
 from latentzoo.inference import sandwich
+from latentzoo.inference.curvature import gaussian_at
 from latentzoo.inference.density import Density
 from latentzoo.inference.mode import Mode, find_modes, rivals
 from latentzoo.inference.nuts import Chains, Schedule, run_chains
@@ -30,6 +31,7 @@ MOST_DRAWS = 8000
 MOST_RUNS = 4
 MOST_REVISIONS = 4
 UNGUIDED_WARMUP = 400
+PILOT = Schedule(warmup=80, draws=40, target_accept=0.8)
 
 
 @dataclass(frozen=True)
@@ -102,29 +104,23 @@ class _Engine:
         if not target.use_mode and self.settings.method == "nuts":
             return self._sample(design, density, None, review)
         with self.display.stage("Finding the mode"):
-            modes = find_modes(density, self.spread)
+            modes = find_modes(density, self.spread, exact=self.settings.method == "laplace")
         best = modes[0]
         if best.regular:
             review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
         laplace = self.settings.method == "laplace"
-        found = (
-            self._approximate(design, density, best)
-            if laplace
-            else self._sample(design, density, best, review)
-        )
+        found = self._approximate(design, density, best) if laplace else self._sample(design, density, best, review)
         return replace(found, findings=(*found.findings, _modes_finding(best, rivals(density, modes))))
 
     def _approximate(self, design: Any, density: Density, mode: Mode) -> Run:
         shape = self.settings.chains, self.settings.draws or DRAWS, density.size
-        result = self._result(design, density, mode.whitening.theta(self.rng.standard_normal(shape)))
+        result = self._result(design, density, mode, mode.whitening.theta(self.rng.standard_normal(shape)))
         message = (
             "This is an approximation: a Gaussian around the posterior's mode. Sample for final results."
             if mode.regular
             else "The search did NOT converge to a proper mode, so this approximation is unreliable. Sample instead."
         )
-        return Run(
-            result, "laplace", xr.Dataset(), xr.Dataset(), (Finding("convergence", mode.regular, message),)
-        )
+        return Run(result, "laplace", xr.Dataset(), xr.Dataset(), (Finding("convergence", mode.regular, message),))
 
     def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
         target, settings = density.target, self.settings
@@ -133,29 +129,33 @@ class _Engine:
             whitened, width = Density(target, mode.whitening), 1.5
         else:
             center = mode.whitening.center if mode else density.flatten(target.starts[0])
-            whitened, width = Density(target, Whitening.shift(center)), 0.2
+            whitened, width = Density(target, Whitening(center)), 0.2
             schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
         starts = np.array([self._start(whitened, width) for _ in range(settings.chains)])
+        if target.band:
+            with self.display.stage("Settling the chains", settings.chains, PILOT.warmup + PILOT.draws) as advance:
+                chains = run_chains(whitened, starts, PILOT, self.cores, self.rng, advance)
+            review(chains.theta, 1.3)
+            whitened = _rewhiten(density, whitened, chains)
+            starts = whitened.whitening.z(chains.theta[:, -1])
 
         for attempt in range(1, MOST_RUNS + 1):
             title = f"Sampling {settings.chains} x {schedule.draws} draws"
             with self.display.stage(title, settings.chains, schedule.warmup + schedule.draws) as advance:
                 chains = run_chains(whitened, starts, schedule, self.cores, self.rng, advance)
             review(chains.theta)
-            result = self._result(design, density, chains.theta)
+            result = self._result(design, density, mode, chains.theta)
             divergences = int(chains.statistics["diverging"].sum())
             convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences)
             longer = _extend(schedule, convergence, fixed=settings.draws is not None)
             if longer == schedule or attempt == MOST_RUNS:
                 break
-            schedule, whitened = longer, _rewhiten(target, whitened, chains)
+            schedule, whitened = longer, _rewhiten(density, whitened, chains)
             # Each chain goes on from where it is, so that one stuck in another mode still shows.
             starts = whitened.whitening.z(chains.theta[:, -1])
         statistics = {name: (("chain", "draw"), values) for name, values in chains.statistics.items()}
         coords = {name: result.posterior[name] for name in ("chain", "draw")}
-        return Run(
-            result, "nuts", xr.Dataset(statistics, coords), convergence.diagnostics, (convergence.finding(),)
-        )
+        return Run(result, "nuts", xr.Dataset(statistics, coords), convergence.diagnostics, (convergence.finding(),))
 
     def _start(self, density: Density, width: float) -> np.ndarray:
         """A point more dispersed than the posterior, pulled in if it falls off a cliff."""
@@ -165,10 +165,11 @@ class _Engine:
             z *= 0.7
         return z
 
-    def _result(self, design: Any, density: Density, theta: np.ndarray) -> Result:
+    def _result(self, design: Any, density: Density, mode: Mode | None, theta: np.ndarray) -> Result:
         flat = theta.reshape(-1, density.size)
-        if density.target.survey:
-            flat = sandwich.adjust(density, density.target.survey, flat, self.rng)
+        if density.target.sandwich:
+            gaussian = mode.whitening if mode and mode.regular else gaussian_at(density, flat.mean(axis=0))[0]
+            flat = sandwich.adjust(density, density.target.sandwich, gaussian, flat, self.rng)
         draws = self.model.complete(design, self.data, density.unflatten(flat), self.rng)
         posterior = labelled(self.model.quantities(design, self.data, draws), len(theta))
         return Result(self.model, design, self.data, draws, posterior, self.settings.seed)
@@ -200,14 +201,16 @@ def _extend(schedule: Schedule, convergence: Convergence, fixed: bool) -> Schedu
     return schedule if longer == schedule else replace(longer, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
 
 
-def _rewhiten(target: Target, density: Density, chains: Chains) -> Density:
-    """Whiten by the draws' own covariance, if there are enough of them to estimate it."""
+def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
+    """Whiten by the draws' own covariance, if there are enough of them, or by the curvature at their mean."""
     theta = chains.theta.reshape(-1, density.size)
+    if density.target.band:
+        return Density(density.target, gaussian_at(density, theta.mean(axis=0))[0])
     if len(theta) < 30 * density.size:
-        return density
+        return whitened
     covariance = np.cov(theta.T)
     covariance += np.diag(1e-8 * np.diag(covariance) + 1e-16)
-    return Density(target, Whitening.from_covariance(theta.mean(axis=0), covariance))
+    return Density(density.target, Whitening.from_covariance(theta.mean(axis=0), covariance))
 
 
 def _modes_finding(best: Mode, others: list[Mode]) -> Finding:

@@ -24,9 +24,7 @@ def publish(likelihood: Any, count: int, data: Any) -> str:
     if compiled.signature.return_type != _returns(count):
         raise TypeError(f"{likelihood.__name__} must return {_returns(count)}: {compiled.signature}")
     symbol = "latentzoo_" + digest(likelihood.__module__, likelihood.__name__, str(arguments))
-    llvmlite.binding.add_symbol(
-        symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    )
+    llvmlite.binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
     return symbol
 
 
@@ -36,9 +34,7 @@ def caller(symbol: str, count: int, data: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arrays = cgutils.unpack_tuple(builder, values[0])
-        packed = [
-            context.make_tuple(builder, *pair) for pair in zip(arguments, (arrays[:count], arrays[count:]))
-        ]
+        packed = [context.make_tuple(builder, *pair) for pair in zip(arguments, (arrays[:count], arrays[count:]))]
         convention = context.call_conv
         function = cgutils.get_or_insert_function(
             builder.module, convention.get_function_type(returns, arguments), symbol

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 import scipy.optimize
 
+from latentzoo.inference.curvature import block_whitening, gaussian_at
 from latentzoo.inference.density import Density
 from latentzoo.inference.whitening import Whitening
 
@@ -26,16 +26,24 @@ class Mode:
         return self.height + self.whitening.log_volume()
 
 
-def find_modes(density: Density, spread: Callable = map) -> list[Mode]:
-    """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass."""
+def find_modes(density: Density, spread: Callable = map, exact: bool = True) -> list[Mode]:
+    """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass.
+
+    A latent path's exact mode is a narrow spike, smoother and more compressed than any draw. Without
+    `exact`, its climb stops early, where the path has settled but has not yet drifted there.
+    """
+    exact = exact or density.target.band is None
     starts = [density.flatten(start) for start in density.target.starts]
-    peaks = sorted(spread(lambda start: _climb(density, start), starts), key=lambda peak: -peak[0])
+    peaks = sorted(spread(lambda start: _ascend(density, start, exact), starts), key=lambda peak: -peak[0])
     distinct = [peaks[0]]
     for height, theta in peaks[1:]:
         # Relabellings have the same height, and no volume makes up for a very low one.
-        if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < 30 + density.size / 4:
+        if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < 30 + density.size / 20:
             distinct.append((height, theta))
-    modes = spread(lambda peak: _polish(density, *peak), distinct)
+    if exact:
+        modes = spread(lambda peak: _polish(density, *peak), distinct)
+    else:
+        modes = spread(lambda peak: Mode(peak[0], gaussian_at(density, peak[1])[0], regular=True), distinct)
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.log_mass))
 
 
@@ -54,41 +62,36 @@ def rivals(density: Density, modes: Sequence[Mode]) -> list[Mode]:
     return [mode for mode in modes[1:] if is_rival(mode)]
 
 
-def precision(gradient: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:
-    """Minus the Hessian, by differences of the gradient."""
-    here = gradient(at)
-    columns = np.array([here - gradient(at + step) for step in 1e-6 * np.eye(len(at))]) / 1e-6
-    return (columns + columns.T) / 2
-
-
-def _climb(density: Density, start: np.ndarray) -> tuple[float, np.ndarray]:
+def _climb(density: Density, start: np.ndarray, steps: int = 1000) -> tuple[float, np.ndarray]:
     def descent(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = density(z)
         # L-BFGS gives up at an infinity, but backtracks from a large number.
         return (-value if np.isfinite(value) else 1e30), -gradient
 
-    options = {"maxiter": 1000, "ftol": 1e-11, "gtol": 1e-3}
+    options = {"maxiter": steps, "ftol": 1e-11, "gtol": 1e-3}
     result = scipy.optimize.minimize(descent, start, jac=True, method="L-BFGS-B", options=options)
     return -result.fun, result.x
+
+
+def _ascend(density: Density, start: np.ndarray, exact: bool) -> tuple[float, np.ndarray]:
+    """A smooth latent path is too ill-conditioned to climb unwhitened."""
+    if density.target.band is None:
+        return _climb(density, start)
+    for steps in (8, 40, 150) if exact else (5, 8):
+        whitening = block_whitening(density, start)[0]
+        height, z = _climb(Density(density.target, whitening), np.zeros(density.size), steps)
+        start = whitening.theta(z)
+    return height, start
 
 
 def _polish(density: Density, height: float, theta: np.ndarray) -> Mode:
     """Climb on in whitened coordinates until a Newton step would gain nothing."""
     for _ in range(4):
-        covariance, definite = _invert(precision(lambda at: density(at)[1], theta))
-        whitening = Whitening.from_covariance(theta, covariance)
-        gradient = density(theta)[1]
-        if gradient @ covariance @ gradient < 0.02:
+        whitening, definite = gaussian_at(density, theta)
+        whitened = Density(density.target, whitening)
+        gradient = whitened(np.zeros(density.size))[1]
+        if gradient @ gradient < 0.02:
             return Mode(height, whitening, definite and height > -1e30)
-        height, z = _climb(Density(density.target, whitening), np.zeros(density.size))
+        height, z = _climb(whitened, np.zeros(density.size))
         theta = whitening.theta(z)
     return Mode(height, whitening._replace(center=theta), regular=False)
-
-
-def _invert(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The inverse, and whether the matrix is positive definite. If not, of its nearest usable relative."""
-    try:
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix), np.eye(len(matrix))), True
-    except np.linalg.LinAlgError:
-        curvatures, directions = np.linalg.eigh(matrix)
-        return directions / np.maximum(abs(curvatures), 1.0) @ directions.T, False

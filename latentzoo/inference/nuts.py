@@ -70,8 +70,7 @@ def run_chains(
                     draws=schedule.draws,
                     target_accept=schedule.target_accept,
                     progress_bar=False,
-                    progress_callback=advance
-                    and (lambda state, c=chain: advance(c, state[0].finished_draws)),
+                    progress_callback=advance and (lambda state, c=chain: advance(c, state[0].finished_draws)),
                     return_raw_trace=True,
                     blocking=False,
                 )

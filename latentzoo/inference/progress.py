@@ -15,9 +15,7 @@ class Display:
         self._show = (self._console.is_terminal or self._console.is_jupyter) if show is None else show
 
     @contextmanager
-    def stage(
-        self, title: str, parts: int = 0, steps: int = 0
-    ) -> Iterator[Callable[[int, int], None] | None]:
+    def stage(self, title: str, parts: int = 0, steps: int = 0) -> Iterator[Callable[[int, int], None] | None]:
         """Yields `advance(part, finished)`, or None if nothing is shown."""
         if not self._show:
             yield None

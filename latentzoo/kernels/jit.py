@@ -28,9 +28,7 @@ _stamps: WeakKeyDictionary[Callable, str] = WeakKeyDictionary()
 
 def kernel(function: Callable) -> Any:
     """Compile a function that Python or the sampler calls. It is cached and releases the GIL."""
-    return numba.njit(
-        stamped(function, source_digest(function.__module__)), cache=True, nogil=True, **OPTIONS
-    )
+    return numba.njit(stamped(function, source_digest(function.__module__)), cache=True, nogil=True, **OPTIONS)
 
 
 def inlined(function: Callable) -> Any:

@@ -119,9 +119,7 @@ where_positive = _instruction(
     lambda builder, x, yes, no: builder.select(builder.fcmp_ordered(">", x, _DOUBLES(None)), yes, no)
 )
 total = _instruction(
-    lambda builder, x: _llvm(
-        builder, "vector.reduce.fadd", ir.DoubleType()(-0.0), x, returns=ir.DoubleType()
-    ),
+    lambda builder, x: _llvm(builder, "vector.reduce.fadd", ir.DoubleType()(-0.0), x, returns=ir.DoubleType()),
     types.float64,
 )
 
@@ -154,9 +152,7 @@ def _writer(add: bool) -> Any:
         return context.get_dummy_value()
 
     return intrinsic(
-        lambda _, array, position, x: (
-            (types.none(array, position, x), codegen) if _is_doubles(array) else None
-        )
+        lambda _, array, position, x: (types.none(array, position, x), codegen) if _is_doubles(array) else None
     )
 
 

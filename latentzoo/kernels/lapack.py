@@ -14,9 +14,7 @@ SMALL = 300
 
 
 def _routine(name: str) -> types.ExternalFunction:
-    llvmlite.binding.add_symbol(
-        f"latentzoo_{name}", get_cython_function_address("scipy.linalg.cython_lapack", name)
-    )
+    llvmlite.binding.add_symbol(f"latentzoo_{name}", get_cython_function_address("scipy.linalg.cython_lapack", name))
     return types.ExternalFunction(f"latentzoo_{name}", types.void(*[types.uintp] * 5))
 
 
@@ -94,3 +92,12 @@ def solve_upper(factor: np.ndarray, vector: np.ndarray) -> None:
         for j in range(np.uint64(i + 1), np.uint64(len(vector))):
             entry -= factor[i, j] * vector[j]
         vector[i] = entry / factor[i, i]
+
+
+@inlined
+def transpose(matrix: np.ndarray) -> np.ndarray:
+    result = np.empty((matrix.shape[1], matrix.shape[0]))
+    for i in range(len(result)):
+        for j in range(len(matrix)):
+            result[i, j] = matrix[j, i]
+    return result

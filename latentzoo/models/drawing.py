@@ -10,6 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from matplotlib.text import Text
 
 
@@ -36,9 +37,7 @@ def band(axes: Axes, x: Any, summary: Any, color: str = "C0", dashed: bool = Fal
     return axes.plot(x, summary["mean"], "--" if dashed else "-", color=color, linewidth=1.3)[0]
 
 
-def node(
-    axes: Axes, position: tuple[float, float], name: str, latent: bool = False, align: str = "center"
-) -> Text:
+def node(axes: Axes, position: tuple[float, float], name: str, latent: bool = False, align: str = "center") -> Text:
     """A variable in a path diagram: square if observed, round if latent."""
     style = {"boxstyle": "round,pad=0.5,rounding_size=1" if latent else "square,pad=0.25", "linewidth": 0.8}
     box = style | {"facecolor": "#dcecf7" if latent else "white", "edgecolor": "0.25"}
@@ -76,3 +75,11 @@ def heat_map(axes: Axes, table: pd.DataFrame, label: str, least: float) -> None:
     axes.set_xticks(columns, [short(str(table.columns[j]), 18) for j in columns], rotation=90, fontsize=8)
     axes.set_yticks(rows, [short(str(table.index[i]), 18) for i in rows], fontsize=8)
     axes.figure.colorbar(image, ax=axes, label=label, shrink=0.8)
+
+
+def panels(figure: Figure, count: int, columns: int, height: float) -> list[Axes]:
+    """`count` axes in rows, on a figure that grows to hold them."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure.set_size_inches(7.5, 0.3 + height * rows)
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]

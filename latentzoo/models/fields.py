@@ -117,6 +117,4 @@ def refuse_overlap(groups: Mapping[str, Sequence[str]], what: str) -> None:
             raise InputError(f"The {what} {group!r} lists no columns. Fill it or remove it.")
         for column in columns:
             if home.setdefault(column, group) != group:
-                raise InputError(
-                    f"{column!r} is in two {what}s, {home[column]!r} and {group!r}. Keep it in one."
-                )
+                raise InputError(f"{column!r} is in two {what}s, {home[column]!r} and {group!r}. Keep it in one.")

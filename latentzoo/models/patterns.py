@@ -57,8 +57,6 @@ class Patterns:
         """The regression of each cell on the row's other present cells, and its residual variance."""
         own = np.where(self.present, np.diagonal(precision, axis1=1, axis2=2), 1)
         filling = covariance @ precision
-        weights = np.where(
-            self.present[:, :, None], np.eye(len(covariance)) - precision / own[:, :, None], filling
-        )
+        weights = np.where(self.present[:, :, None], np.eye(len(covariance)) - precision / own[:, :, None], filling)
         left = np.diag(covariance) - np.sum(filling * covariance, axis=2)
         return weights, np.where(self.present, 1 / own, left)

@@ -60,6 +60,11 @@ class Model[Design](ABC):
             if not set(prior.parents) <= set(default.parents):
                 raise InputError(f"The arguments of the prior for {name!r} must be numbers: found {prior}.")
 
+    @property
+    def quasi(self) -> bool:
+        """Whether `fit` samples a quasi-posterior, which coverage can judge but calibration by ranks cannot."""
+        return False
+
     def prior(self, name: str) -> Prior:
         return self.priors.get(name, self.default_priors[name])
 

@@ -23,7 +23,7 @@ type Draws = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Survey:
+class Sandwich:
     """Marks a target as a pseudo-posterior whose spread the sandwich must correct."""
 
     cluster_totals: Callable[[Point], np.ndarray]
@@ -49,7 +49,9 @@ class Target:
     """Where the search for the mode begins."""
     use_mode: bool = True
     """False if the mode says little about the posterior's shape. nutpie then adapts from the first start."""
-    survey: Survey | None = None
+    sandwich: Sandwich | None = None
+    band: Callable[[Point], np.ndarray] | None = None
+    """For a last parameter that is a long path: its approximate precision, in LAPACK's lower banded form."""
     warmup: int = 100
     target_accept: float = 0.8
     same_answer: Callable[[Point, Point], bool] | None = None

@@ -16,6 +16,8 @@ from latentzoo.models.records import Simulation
 MODELS = {
     "ideal-point": "IdealPoint",
     "grouped-outcomes": "GroupedOutcomes",
+    "functional-factors": "FunctionalFactors",
+    "multivariate-measurement": "MultivariateMeasurement",
 }
 
 

@@ -26,9 +26,7 @@ class Scaling:
         values = _numbers(data, names)
         learned = cls(list(names), np.nanmean(values, axis=0), np.nanstd(values, axis=0))
         scaled = pd.DataFrame((values - learned.center) / learned.scale)
-        for pair in np.argwhere(
-            np.triu(abs(scaled.head(500).corr(min_periods=12).to_numpy()) > 1 - 1e-10, 1)
-        ):
+        for pair in np.argwhere(np.triu(abs(scaled.head(500).corr(min_periods=12).to_numpy()) > 1 - 1e-10, 1)):
             if abs(scaled[pair].corr().iloc[0, 1]) > 1 - 1e-10:
                 twins = listing(names[j] for j in pair)
                 raise InputError(f"The {what}s {twins} are copies, up to units. Leave one of them out.")

@@ -18,7 +18,7 @@ def correlation_factor(free: np.ndarray, size: int) -> np.ndarray:
 
 def free_numbers(correlation: np.ndarray) -> np.ndarray:
     factor = np.linalg.cholesky(correlation)
-    return (factor / np.diag(factor)[:, None])[np.tril_indices(len(factor), -1)]
+    return (factor / np.diagonal(factor, axis1=-2, axis2=-1)[..., None])[..., *np.tril_indices(factor.shape[-1], -1)]
 
 
 @inlined

@@ -50,9 +50,7 @@ class Prior:
             number = isinstance(value, Real) and math.isfinite(value) and (location or float(value) > 0)
             if not (number or isinstance(value, str)):
                 kind = "finite" if location else "positive"
-                raise InputError(
-                    f"{name!r} of a {distribution} prior must be a {kind} number, not {value!r}."
-                )
+                raise InputError(f"{name!r} of a {distribution} prior must be a {kind} number, not {value!r}.")
         if absent := [name for name in needed if name not in arguments]:
             raise InputError(f"A {distribution} prior needs {listing(absent)}.")
         plain = {name: value if isinstance(value, str) else float(value) for name, value in arguments.items()}
@@ -73,9 +71,7 @@ class Prior:
         return float(dict(self.arguments).get(name, default))
 
     def __str__(self) -> str:
-        shown = (
-            f"{name}={value if isinstance(value, str) else f'{value:g}'}" for name, value in self.arguments
-        )
+        shown = (f"{name}={value if isinstance(value, str) else f'{value:g}'}" for name, value in self.arguments)
         return f"{self.distribution}({', '.join(shown)})"
 
     def __repr__(self) -> str:

@@ -12,9 +12,7 @@ STYLE: Any = {
     "text.parse_math": False,  # A column called "$ per $100" is not mathematics.
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
-    "axes.prop_cycle": cycler(
-        color=["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666"]
-    ),
+    "axes.prop_cycle": cycler(color=["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666"]),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

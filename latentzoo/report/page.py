@@ -49,9 +49,7 @@ class Listing:
     def of(cls, title: str, caption: str, table: pd.DataFrame) -> Listing:
         shown = with_labels(table).head(MOST_ROWS)
         rows = [[(cell_text(x), isinstance(x, Real)) for x in row] for row in shown.itertuples(index=False)]
-        return cls(
-            title, caption, [_HEADERS.get(name, name) for name in shown], rows, len(table) - len(shown)
-        )
+        return cls(title, caption, [_HEADERS.get(name, name) for name in shown], rows, len(table) - len(shown))
 
 
 def with_labels(table: pd.DataFrame) -> pd.DataFrame:

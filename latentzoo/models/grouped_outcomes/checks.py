@@ -75,17 +75,11 @@ def checks(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design]) -> l
 def _overall_fit(result: Result[GroupedOutcomes, Design]) -> Finding:
     p_value, rmsea, cfi, _ = fit_indices(result)["mean"]
     if np.isnan(p_value):
-        return Finding(
-            "overall fit", True, "Not judged: there are too few rows to estimate a free covariance."
-        )
+        return Finding("overall fit", True, "Not judged: there are too few rows to estimate a free covariance.")
     figures = f"posterior predictive p-value {p_value:.3f}, RMSEA {rmsea:.3f}, CFI {cfi:.3f}"
     if p_value >= 0.01 or (rmsea < 0.05 and cfi > 0.95):
         return Finding("overall fit", True, f"The model reproduces the covariances: {figures}.")
-    cure = (
-        'Try covariance="free" and loadings="free"'
-        if not result.model.unit_variance
-        else "Regroup the outcomes"
-    )
+    cure = 'Try covariance="free" and loadings="free"' if not result.model.unit_variance else "Regroup the outcomes"
     return Finding(
         "overall fit",
         False,
@@ -124,9 +118,7 @@ def _weak_domains(result: Result[GroupedOutcomes, Design]) -> Finding:
         return Finding("weak domains", False, message)
     weak = (np.bincount(design.domain) == 2) & ~tied & (result.model.loadings == "free")
     if not weak.any():
-        return Finding(
-            "weak domains", True, "Every domain has enough outcomes, or enough correlation with another."
-        )
+        return Finding("weak domains", True, "Every domain has enough outcomes, or enough correlation with another.")
     message = (
         f"{listing(np.array(design.domains)[weak])}: two outcomes that hardly correlate with any other domain leave "
         'the loading to the prior. Total effects hold. Add a third outcome, or use loadings="unit".'

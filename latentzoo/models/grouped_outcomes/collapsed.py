@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentzoo.models.grouped_outcomes import kernel, packing
+from latentzoo.models.grouped_outcomes import kernel, kernel_complete, packing
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.grouped_outcomes.generative import (
     coefficients,
@@ -17,6 +17,7 @@ from latentzoo.models.grouped_outcomes.generative import (
     parameters,
     start,
 )
+from latentzoo.models.grouped_outcomes.pairs import unfold
 from latentzoo.models.records import Draws, Target
 from latentzoo.priors.correlation import correlation_factor
 
@@ -27,24 +28,54 @@ if TYPE_CHECKING:
 def target(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     point = start(model, design, data)
     shaken = point | {"loading_raw": point["loading_raw"] * rng.lognormal(0, 0.5, point["loading_raw"].shape)}
-    return Target(
-        parameters(model, design), kernel.likelihood, packing.pack(model, design, data), [point, shaken]
-    )
+    packed = packing.pack(model, design, data)
+    if condensed := packing.condense(design, packed):
+        return Target(parameters(model, design), kernel_complete.likelihood, condensed, [point, shaken])
+    return Target(parameters(model, design), kernel.likelihood, packed, [point, shaken])
 
 
 def complete(
     model: GroupedOutcomes, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
 ) -> Draws:
     """Signs need no rule: whatever is reported is scaled by a marker."""
-    packed, table = packing.pack(model, design, data), coefficients(model, design)
+    packed = packing.pack(model, design, data)
     units = rng.standard_normal((len(draws["sigma_raw"]), len(packed.prior_mean)))
-    for noise, *values in zip(
-        units, *(np.array(draws[p.name], order="C") for p in parameters(model, design))
-    ):
-        kernel.likelihood(tuple(values), packed._replace(noise=noise))
-    pieces = np.split(
-        units * packing.unit_priors(model, design)[1], np.cumsum([p.size for p in table]), axis=1
+    each = zip(*(np.array(draws[p.name], order="C") for p in parameters(model, design)))
+    if not (condensed := packing.condense(design, packed)):
+        for noise, values in zip(units, each):
+            kernel.likelihood(values, packed._replace(noise=noise))
+        return with_units(model, design, draws, units)
+
+    # Matheron's rule: draw from the prior, then correct by how far its estimates fall from the real ones.
+    m = matrices(model, design, with_units(model, design, draws, units))
+    size, (outcome, regressor, own, common, varying) = len(condensed.spread), packed.layout
+    variances, axes = np.linalg.eigh(m.between)
+    shared = rng.standard_normal((len(units), size, len(design.domains))) @ (axes * np.sqrt(abs(variances))[:, None]).mT
+    errors = (
+        shared[..., design.domain] * m.loading[:, None]
+        + rng.standard_normal(m.regression.shape) * np.maximum(m.sigma, packing.NO_SIGMA)[:, None]
     )
+    gaps = condensed.estimate - m.regression - np.linalg.cholesky(condensed.spread) @ errors
+    gap = np.empty(condensed.estimate.shape)
+    asked = condensed._replace(estimate=gap, solved=gap)
+    for place, values in enumerate(each):
+        gap[:] = gaps[place]
+        kernel_complete.likelihood(values, asked)
+        gaps[place] = gap
+    solved, places = gaps[:, regressor, outcome], np.eye(units.shape[1])
+    own_sd = np.hstack([draws["direct_sd"], np.ones((len(units), 1))])[:, varying] * packed.scales[0]
+    units += (
+        packed.prior_mean
+        + (solved * own_sd) @ places[own]
+        + (solved * packed.scales[1] * m.loading[:, outcome]) @ places[common]
+    )
+    return with_units(model, design, draws, units)
+
+
+def with_units(model: GroupedOutcomes, design: Design, draws: Draws, units: np.ndarray) -> Draws:
+    """Add the integrated coefficients, given in units of their prior sds."""
+    table = coefficients(model, design)
+    pieces = np.split(units * packing.unit_priors(model, design)[1], np.cumsum([p.size for p in table]), axis=1)
     return draws | {p.name: piece.reshape(len(units), *p.shape) for p, piece in zip(table, pieces)}
 
 
@@ -77,6 +108,11 @@ def matrices(model: GroupedOutcomes, design: Design, draws: Draws) -> Matrices:
 
     count, effect = len(design.domains), draws["domain_effect_raw"]
     loading = design.pinned + spread(draws["loading_raw"], design.pinned == 0)
+    sigma = spread(draws["sigma_raw"], has_sigma(model, design))
+    first, second = (..., design.pairs), (..., design.pairs + 1)
+    loading[first], loading[second], sigma[first], sigma[second] = unfold(
+        loading[first], loading[second], sigma[first], sigma[second]
+    )
     sd = 1.0 * model.unit_variance + spread(draws["domain_sd_raw"], has_domain_sd(model, design))
     if model.covariance == "free":
         factor = sd[..., None] * correlation_factor(draws["correlation_raw"], count)
@@ -92,5 +128,4 @@ def matrices(model: GroupedOutcomes, design: Design, draws: Draws) -> Matrices:
         direct + effect[..., design.domain] * loading[..., None, :],
         adjustment * design.used[1 + effect.shape[-2] :],
     ]
-    sigma = spread(draws["sigma_raw"], has_sigma(model, design))
     return Matrices(loading, sigma, between, effect, direct, np.concatenate(rows, axis=-2))

@@ -42,6 +42,11 @@ class Design:
         return np.bincount(self.domain)[self.domain] == 1
 
     @cached_property
+    def pairs(self) -> np.ndarray:
+        """The first outcome of each domain of two whose loadings are both free."""
+        return np.flatnonzero((np.bincount(self.domain)[self.domain] == 2) & (not self.pinned.any()))[::2].copy()
+
+    @cached_property
     def membership(self) -> np.ndarray:
         """Shape (outcomes, domains)."""
         return np.eye(len(self.domains))[self.domain]
@@ -55,9 +60,7 @@ class Design:
     def arrays(self, data: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """The regressors (a one, predictors, baselines), and the outcomes that can be used."""
         earlier = self.baselines.matrix(data)
-        regressors = np.column_stack(
-            [np.ones(len(data)), self.predictors.matrix(data), np.nan_to_num(earlier)]
-        )
+        regressors = np.column_stack([np.ones(len(data)), self.predictors.matrix(data), np.nan_to_num(earlier)])
         return regressors, np.where(self.lacks_baseline(data), np.nan, self.outcomes.matrix(data))
 
     def lacks_baseline(self, data: pd.DataFrame) -> np.ndarray:
@@ -79,16 +82,10 @@ def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) 
     outcomes = Scaling.learn(data, names, "outcome")
     baselines = Scaling.learn(data, list(dict.fromkeys(model.baseline.values())), "baseline")
     domain = np.repeat(np.arange(len(model.domains)), [len(members) for members in model.domains.values()])
-    baseline = [
-        baselines.names.index(model.baseline[name]) if name in model.baseline else -1 for name in names
-    ]
+    baseline = [baselines.names.index(model.baseline[name]) if name in model.baseline else -1 for name in names]
 
     direction = keys(pairwise_correlation(outcomes.matrix(data)), domain)
-    pinned = (
-        direction
-        if model.loadings == "unit"
-        else 1.0 * (np.diff(domain, prepend=-1) * (not model.unit_variance))
-    )
+    pinned = direction if model.loadings == "unit" else 1.0 * (np.diff(domain, prepend=-1) * (not model.unit_variance))
     if not model.standardize:
         # Equal loadings in the outcomes' own units are unequal ones after standardising.
         markers = marker_scale(outcomes.scale, domain)
@@ -96,14 +93,10 @@ def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) 
         pinned = pinned * unit / outcomes.scale
     notes = []
     if model.loadings == "unit" and (direction < 0).any():
-        notes.append(
-            f"{listing(np.array(names)[direction < 0])} run against their markers, and have loading -1."
-        )
+        notes.append(f"{listing(np.array(names)[direction < 0])} run against their markers, and have loading -1.")
     if binary := [name for name in names if data[name].nunique() == 2]:
         notes.append(f"{listing(binary)} take two values, so effects on them are risk differences.")
-    design = Design(
-        outcomes, list(model.domains), domain, pinned, predictors, baselines, np.array(baseline), notes
-    )
+    design = Design(outcomes, list(model.domains), domain, pinned, predictors, baselines, np.array(baseline), notes)
 
     regressors, values = design.arrays(data)
     if blanked := int(np.isnan(values).sum() - data[names].isna().sum(axis=None)):
@@ -114,9 +107,7 @@ def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) 
     return design
 
 
-def _require_identification(
-    model: GroupedOutcomes, design: Design, regressors: np.ndarray, values: np.ndarray
-) -> None:
+def _require_identification(model: GroupedOutcomes, design: Design, regressors: np.ndarray, values: np.ndarray) -> None:
     """Appendix B solves for each parameter from a mean or a covariance, so each of those must be observed."""
     names = np.array(["", *design.predictors.terms, *design.baselines.names])
     for name, column, used in zip(design.outcomes.names, values.T, design.used.T):
@@ -129,9 +120,7 @@ def _require_identification(
         block = np.column_stack([regressors[:, used][:, 1:], column])[seen]
         if np.ptp(block, axis=0).min() == 0:
             constant = [*names[used][1:], name][int(np.ptp(block, axis=0).argmin())]
-            raise InputError(
-                f"{str(constant)!r} does not vary in the rows that have {name!r}. Leave one of them out."
-            )
+            raise InputError(f"{str(constant)!r} does not vary in the rows that have {name!r}. Leave one of them out.")
         refuse_collinear(block - block.mean(axis=0), [*names[used][1:], name], "columns")
 
     together = pair_counts(values) >= 3
@@ -142,9 +131,7 @@ def _require_identification(
                 f"The model is not identified: {design.outcomes.names[j]!r} is never observed with another outcome "
                 f"of {design.domains[design.domain[j]]!r}. Give it a domain of its own."
             )
-    linked = (design.membership.T @ together @ design.membership > 0) | np.eye(
-        len(design.domains), dtype=bool
-    )
+    linked = (design.membership.T @ together @ design.membership > 0) | np.eye(len(design.domains), dtype=bool)
     apart = np.argwhere(~linked)
     if len(apart) and (model.covariance == "free" or (linked.sum(axis=1) == 1).any()):
         raise InputError(

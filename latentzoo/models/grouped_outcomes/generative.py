@@ -9,6 +9,7 @@ import pandas as pd
 
 from latentzoo.identification import marker_scale
 from latentzoo.models.grouped_outcomes.design import Design
+from latentzoo.models.grouped_outcomes.pairs import unfold
 from latentzoo.models.pairwise import pairwise_correlation
 from latentzoo.models.records import Point
 from latentzoo.priors import Parameter, Prior, declare
@@ -39,6 +40,9 @@ def build(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> pm.Mode
         p = declare([*sampled, *coefficients(model, design)], start(model, design, data))
         loading = design.pinned + _spread(p["loading_raw"], design.pinned == 0)
         sigma = _spread(p["sigma_raw"], has_sigma(model, design))
+        for j in design.pairs:
+            pair = pt.stack(unfold(loading[j], loading[j + 1], sigma[j], sigma[j + 1]))
+            loading, sigma = loading[j : j + 2].set(pair[:2]), sigma[j : j + 2].set(pair[2:])
         sd = 1.0 * model.unit_variance + _spread(p["domain_sd_raw"], has_domain_sd(model, design))
         if model.covariance == "free":
             eta = model.prior("domain_correlation").number("eta", 1)
@@ -60,12 +64,8 @@ def build(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> pm.Mode
         domain = x @ p["domain_effect_raw"] + noise @ factor.T
         direct = pt.zeros((len(terms), len(lone)))
         if has_direct(model, design).any():
-            direct = direct[:, has_direct(model, design)].set(
-                p["direct_sd"][:, None] * p["direct_effect_raw"]
-            )
-        own = earlier @ (
-            design.used[1 + len(terms) :] * _spread(p["baseline_coef_raw"], design.baseline >= 0)
-        )
+            direct = direct[:, has_direct(model, design)].set(p["direct_sd"][:, None] * p["direct_effect_raw"])
+        own = earlier @ (design.used[1 + len(terms) :] * _spread(p["baseline_coef_raw"], design.baseline >= 0))
         mean = p["intercept_raw"] + x @ direct + own + loading * domain[:, design.domain]
         row, j = np.nonzero(~np.isnan(values))
         center, scale = design.outcomes.center, design.outcomes.scale
@@ -77,13 +77,11 @@ def build(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> pm.Mode
         )
 
         unit = marker_scale(scale * loading, design.domain)
-        pm.Deterministic("loading", scale * loading / unit[design.domain], dims="outcome")
+        pm.Deterministic("loading", pt.as_tensor(scale * loading / unit[design.domain]), dims="outcome")
         if terms:
             per_unit = 1 / design.predictors.scale[:, None]
             total = direct + loading * p["domain_effect_raw"][:, design.domain]
-            pm.Deterministic(
-                "domain_effect", per_unit * unit * p["domain_effect_raw"], dims=("predictor", "domain")
-            )
+            pm.Deterministic("domain_effect", per_unit * unit * p["domain_effect_raw"], dims=("predictor", "domain"))
             pm.Deterministic("total_effect", per_unit * scale * total, dims=("predictor", "outcome"))
     return story
 
@@ -91,7 +89,7 @@ def build(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> pm.Mode
 def _spread(values: Any, where: np.ndarray) -> Any:
     import pytensor.tensor as pt
 
-    return pt.zeros(len(where))[np.flatnonzero(where)].set(values)
+    return pt.zeros(len(where))[np.flatnonzero(where)].set(values) if where.any() else np.zeros(len(where))
 
 
 def has_sigma(model: GroupedOutcomes, design: Design) -> np.ndarray:
@@ -131,19 +129,13 @@ def coefficients(model: GroupedOutcomes, design: Design) -> list[Parameter]:
     direct = names[has_direct(model, design)].tolist()
     return [
         Parameter("intercept_raw", prior("intercept"), {"outcome": names.tolist()}),
-        Parameter(
-            "baseline_coef_raw", prior("baseline_coef"), {"adjusted": names[design.baseline >= 0].tolist()}
-        ),
+        Parameter("baseline_coef_raw", prior("baseline_coef"), {"adjusted": names[design.baseline >= 0].tolist()}),
         Parameter("direct_effect_raw", Prior("Normal"), {"predictor": terms, "direct_outcome": direct}),
-        Parameter(
-            "domain_effect_raw", prior("domain_effect"), {"predictor": terms, "domain": design.domains}
-        ),
+        Parameter("domain_effect_raw", prior("domain_effect"), {"predictor": terms, "domain": design.domains}),
     ]
 
 
-def least_squares(
-    design: Design, regressors: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def least_squares(design: Design, regressors: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One regression for each outcome: coefficients and standard errors, of shape (regressors, outcomes)."""
     estimate, error = np.zeros((2, *design.used.shape))
     everyone = regressors.T @ regressors
@@ -177,10 +169,16 @@ def start(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Point:
     unit = np.ones(len(design.domains))
     if not model.unit_variance:
         unit = marker_scale(share * sd, design.domain) / marker_scale(design.pinned, design.domain)
+    loading, sigma = share * sd / unit[design.domain], sd * np.sqrt(1 - share**2)
+    for j in design.pairs:
+        loading[j : j + 2], sigma[j : j + 2] = (
+            (0, np.arctanh(correlation[j, j + 1].clip(-0.99, 0.99))),
+            sd[j : j + 2],
+        )
     sizes = {p.name: p.size for p in parameters(model, design)}
     return {
-        "loading_raw": (share * sd / unit[design.domain])[design.pinned == 0],
-        "sigma_raw": (sd * np.sqrt(1 - share**2))[has_sigma(model, design)],
+        "loading_raw": loading[design.pinned == 0],
+        "sigma_raw": sigma[has_sigma(model, design)],
         "domain_sd_raw": 0.8 * unit[has_domain_sd(model, design)],
         "shared_sd_raw": np.full(sizes["shared_sd_raw"], 0.5 * unit.mean()),
         "correlation_raw": free_numbers(between)[: sizes["correlation_raw"]],

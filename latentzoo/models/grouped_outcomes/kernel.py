@@ -9,23 +9,14 @@ import numpy as np
 from latentzoo.kernels import borrowing, inlined, kernel, lanes, lapack
 from latentzoo.kernels.lanes import WIDTH, accumulate, load, total
 from latentzoo.models.grouped_outcomes.kernel_covariance import covariance_gradient, pattern_precisions
+from latentzoo.models.grouped_outcomes.kernel_parameters import assemble, pull_back
 from latentzoo.models.grouped_outcomes.packing import GroupedData
-from latentzoo.priors.correlation import lkj_factor, lkj_gradient
 
 
 @kernel
 def likelihood(values: tuple, data: GroupedData) -> tuple[float, tuple]:
-    free_loading, free_sigma, free_sd, shared_sd, free_correlation, direct_sd = values
-    outcomes, domains = len(data.domain), data.domain[-1] + 1
-    loading, sigma = _fill(data.fixed[0], free_loading), _fill(data.fixed[1], free_sigma)
-    sd, shared = _fill(data.fixed[2], free_sd), shared_sd[0] if len(shared_sd) else 0.0
-    factor, value = lkj_factor(free_correlation, domains, data.eta[0])
-    correlation, between = np.zeros((domains, domains)), np.empty((domains, domains))
-    for a in range(domains):
-        for b in range(domains):
-            for c in range(domains):
-                correlation[a, b] += factor[a, c] * factor[b, c]
-            between[a, b] = sd[a] * correlation[a, b] * sd[b] + shared * shared
+    assembled, direct_sd = assemble(values, data), values[5]
+    loading, sigma, between, value = assembled[:4]
     parts, precision, without_coefficients = pattern_precisions(loading, sigma, between, data)
 
     outcome, _, own, common, varying = (
@@ -40,7 +31,7 @@ def likelihood(values: tuple, data: GroupedData) -> tuple[float, tuple]:
         weights[0, n] = data.scales[0, n] * (direct_sd[varying[n]] if varying[n] >= 0 else 1.0)
         weights[1, n] = data.scales[1, n] * loading[outcome[n]]
     information, pull = _normal_equations(precision, data)
-    mixed = _transpose(_to_units(information, weights, own, common, len(data.prior_mean)))
+    mixed = lapack.transpose(_to_units(information, weights, own, common, len(data.prior_mean)))
     covariance = _to_units(mixed, weights, own, common, len(data.prior_mean))
     mean = data.prior_mean.copy()
     for n in range(len(outcome)):
@@ -76,49 +67,7 @@ def likelihood(values: tuple, data: GroupedData) -> tuple[float, tuple]:
         if varying[n] >= 0:
             d_direct_sd[varying[n]] += (left * mean[own[n]] - on_own) * data.scales[0, n]
 
-    d_sd, d_shared, d_factor = np.zeros(outcomes), np.zeros(len(shared_sd)), np.zeros((domains, domains))
-    for a in range(domains):
-        for b in range(domains):
-            d_sd[a] += 2 * d_between[a, b] * correlation[a, b] * sd[b]
-            for c in range(domains):
-                d_factor[a, c] += 2 * d_between[a, b] * sd[a] * sd[b] * factor[b, c]
-            for c in range(len(d_shared)):
-                d_shared[c] += 2 * shared * d_between[a, b]
-    return value, (
-        _take(data.fixed[0], d_loading, len(free_loading)),
-        _take(data.fixed[1], d_sigma, len(free_sigma)),
-        _take(data.fixed[2], d_sd, len(free_sd)),
-        d_shared,
-        lkj_gradient(factor, d_factor, len(free_correlation), data.eta[0]),
-        d_direct_sd,
-    )
-
-
-@inlined
-def _fill(fixed: np.ndarray, free: np.ndarray) -> np.ndarray:
-    whole, taken = fixed.copy(), 0
-    for i in range(len(fixed)):
-        if np.isnan(fixed[i]):
-            whole[i], taken = free[taken], taken + 1
-    return whole
-
-
-@inlined
-def _take(fixed: np.ndarray, whole: np.ndarray, count: int) -> np.ndarray:
-    free, taken = np.empty(count), 0
-    for i in range(len(fixed)):
-        if np.isnan(fixed[i]):
-            free[taken], taken = whole[i], taken + 1
-    return free
-
-
-@inlined
-def _transpose(matrix: np.ndarray) -> np.ndarray:
-    result = np.empty((matrix.shape[1], matrix.shape[0]))
-    for i in range(len(result)):
-        for j in range(len(matrix)):
-            result[i, j] = matrix[j, i]
-    return result
+    return value, pull_back(values, data, assembled, d_loading, d_sigma, d_between, d_direct_sd)
 
 
 @borrowing
@@ -148,9 +97,7 @@ def _normal_equations(precision: np.ndarray, data: GroupedData) -> tuple[np.ndar
 
 
 @inlined
-def _to_units(
-    matrix: np.ndarray, weights: np.ndarray, own: np.ndarray, common: np.ndarray, units: int
-) -> np.ndarray:
+def _to_units(matrix: np.ndarray, weights: np.ndarray, own: np.ndarray, common: np.ndarray, units: int) -> np.ndarray:
     """G' matrix, where coefficients = G units."""
     result = np.zeros((units, matrix.shape[1]))
     for n in range(len(own)):
@@ -169,9 +116,7 @@ def _coefficient_moments(
     for n in range(len(own)):
         one, two, first[n] = own[n], common[n], weights[0, n] * mean[own[n]] + weights[1, n] * mean[common[n]]
         for u in range(len(mean)):
-            row[u] = (
-                weights[0, n] * covariance[one, u] + weights[1, n] * covariance[two, u] + first[n] * mean[u]
-            )
+            row[u] = weights[0, n] * covariance[one, u] + weights[1, n] * covariance[two, u] + first[n] * mean[u]
         for m in range(n + 1):
             second[n, m] = weights[0, m] * row[np.uint64(own[m])] + weights[1, m] * row[np.uint64(common[m])]
     return first, second
@@ -186,9 +131,9 @@ def _residual_products(first: np.ndarray, second: np.ndarray, data: GroupedData)
         regressors, outcomes = pair[regressor[n]], pair[outcome[n]]
         for m in range(n + 1):
             twice = 2.0 if outcome[m] == outcome[n] and m != n else 1.0
-            table[
-                np.uint64(outcomes[np.uint64(outcome[m])]), np.uint64(regressors[np.uint64(regressor[m])])
-            ] += twice * second[n, m]
+            table[np.uint64(outcomes[np.uint64(outcome[m])]), np.uint64(regressors[np.uint64(regressor[m])])] += (
+                twice * second[n, m]
+            )
     products = np.dot(table, data.zz)
     for at in range(0, products.size, WIDTH):
         accumulate(products, at, load(data.yy, at))

@@ -15,7 +15,7 @@ from latentzoo.kernels import batched, inlined, lanes
 from latentzoo.kernels.batched import at
 from latentzoo.kernels.lanes import WIDTH, accumulate, load, store, total
 from latentzoo.kernels.special import LOG_2PI
-from latentzoo.models.grouped_outcomes.packing import GroupedData
+from latentzoo.models.grouped_outcomes.packing import CompleteData, GroupedData
 
 
 class Parts(NamedTuple):
@@ -28,7 +28,7 @@ class Parts(NamedTuple):
 
 @inlined
 def pattern_precisions(
-    loading: np.ndarray, sigma: np.ndarray, between: np.ndarray, data: GroupedData
+    loading: np.ndarray, sigma: np.ndarray, between: np.ndarray, data: GroupedData | CompleteData
 ) -> tuple[Parts, np.ndarray, float]:
     """The parts, the precisions (pairs of outcomes, patterns), and the log-likelihood at zero coefficients."""
     domain, domains, width = data.domain, len(between), len(data.count)
@@ -74,7 +74,11 @@ def pattern_precisions(
 
 @inlined
 def covariance_gradient(
-    parts: Parts, sigma: np.ndarray, between: np.ndarray, products: np.ndarray, data: GroupedData
+    parts: Parts,
+    sigma: np.ndarray,
+    between: np.ndarray,
+    products: np.ndarray,
+    data: GroupedData | CompleteData,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """In the loadings, the sigmas and `between`, from the residuals' cross-products R.
 
@@ -110,15 +114,11 @@ def covariance_gradient(
                 cell = at(q, k, a) + g
                 inner = load(cq, cell) - load(qcq, cell) + count * load(q, cell)
                 on_loading += (
-                    (own_d * load(tq, at(t, j, a) + g) - own_e * inner)
-                    * load(root, a * width + g)
-                    * between[a, k]
+                    (own_d * load(tq, at(t, j, a) + g) - own_e * inner) * load(root, a * width + g) * between[a, k]
                 )
             cell, own = at(q, k, k) + g, at(t, j, k) + g
             inner = load(c, cell) - 2.0 * load(cq, cell) + load(qcq, cell) + count * (1.0 - load(q, cell))
-            outer = own_d * load(products, data.pair[j, j] * width + g) - 2.0 * own_e * (
-                load(t, own) - load(tq, own)
-            )
+            outer = own_d * load(products, data.pair[j, j] * width + g) - 2.0 * own_e * (load(t, own) - load(tq, own))
             on_variance += own_d * (outer - count) + own_e * own_e * inner
         d_loading[j], d_sigma[j] = total(on_loading), total(on_variance) * sigma[j]
     return d_loading, d_sigma, d_between

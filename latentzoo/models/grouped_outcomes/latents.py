@@ -22,9 +22,7 @@ type Normal = tuple[np.ndarray, np.ndarray]
 DRAWS = 100
 
 
-def scores(
-    model: GroupedOutcomes, result: Result[GroupedOutcomes, Design], data: pd.DataFrame | None
-) -> pd.DataFrame:
+def scores(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design], data: pd.DataFrame | None) -> pd.DataFrame:
     """In the marker's units, as a departure from the average row."""
     design = result.design
 
@@ -39,9 +37,7 @@ def scores(
     return _per_row(result, data, design.domains, conditional)
 
 
-def predict(
-    model: GroupedOutcomes, result: Result[GroupedOutcomes, Design], data: pd.DataFrame | None
-) -> pd.DataFrame:
+def predict(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design], data: pd.DataFrame | None) -> pd.DataFrame:
     """Each outcome from the row's other outcomes. One whose baseline is missing has no prediction."""
     design = result.design
 
@@ -69,7 +65,5 @@ def _per_row(
         # A missing cell's residual meets a zero in the precision, so any number will do.
         return (conditional(m, patterns, regressors, filled - regressors @ m.regression) for m in sample)
 
-    parts = [
-        mixture_columns(names, normals(rows)) for rows in chunks(result.data if data is None else data, 4000)
-    ]
+    parts = [mixture_columns(names, normals(rows)) for rows in chunks(result.data if data is None else data, 4000)]
     return pd.concat(parts, ignore_index=True)

@@ -83,11 +83,7 @@ class GroupedOutcomes(Model[Design]):
         direct = has_predictors and self.direct_effects
         terms = ["intercept", "loading * domain"] + ["direct_effect . predictors"] * direct
         terms += ["baseline_coef * baseline"] * bool(self.baseline) + ["Normal(0, sigma)"]
-        noise = (
-            "Normal(0, shared_sd) + Normal(0, domain_sd)"
-            if self.covariance == "shared"
-            else "correlated noise"
-        )
+        noise = "Normal(0, shared_sd) + Normal(0, domain_sd)" if self.covariance == "shared" else "correlated noise"
         lines = [
             f"outcome = {' + '.join(terms)}",
             f"domain = {'domain_effect . predictors + ' * has_predictors}{noise}",
@@ -98,11 +94,7 @@ class GroupedOutcomes(Model[Design]):
 
     def constraints(self) -> str:
         markers = ", ".join(members[0] for members in self.domains.values())
-        lines = [
-            f"The markers ({markers}) have loading 1."
-            if self.loadings == "free"
-            else "All loadings are 1 or -1."
-        ]
+        lines = [f"The markers ({markers}) have loading 1." if self.loadings == "free" else "All loadings are 1 or -1."]
         if any(len(members) == 1 for members in self.domains.values()):
             spared = "sigma" if self.covariance == "free" else "domain_sd"
             lines.append(f"A domain of one outcome has no direct effect and no {spared}.")

@@ -38,6 +38,8 @@ class GroupedData(NamedTuple):
     pair: np.ndarray
     """The place of (i, j) in a triangle."""
     domain: np.ndarray
+    pairs: np.ndarray
+    """The first outcome of each domain that `pairs.py` is about."""
     fixed: np.ndarray
     """(3, outcomes): loadings, sigmas and, first in its row, domain sds; NaN where they are sampled."""
     eta: np.ndarray
@@ -49,6 +51,61 @@ class GroupedData(NamedTuple):
     """(units)"""
     noise: np.ndarray
     """If not empty, these standard normals become a draw of the units, and nothing else is computed."""
+
+
+class CompleteData(NamedTuple):
+    """Least squares on rows that have every outcome. Fields up to `eta` are as above, for the residuals."""
+
+    count: np.ndarray
+    present: np.ndarray
+    yy: np.ndarray
+    pair: np.ndarray
+    domain: np.ndarray
+    pairs: np.ndarray
+    fixed: np.ndarray
+    eta: np.ndarray
+    estimate: np.ndarray
+    """(regressors, outcomes), less the prior means of the coefficients' own units."""
+    spread: np.ndarray
+    """The inverse of the regressors' cross-products."""
+    own_sd: np.ndarray
+    varying: np.ndarray
+    """(regressors, outcomes): the place in `direct_sd` that stands in for `own_sd`, or -1."""
+    common: np.ndarray
+    """(2, regressors): the domain effects' prior mean and variance."""
+    constant: np.ndarray
+    solved: np.ndarray
+    """If not empty, receives the estimates times their inverse covariance, and nothing else is computed."""
+
+
+def condense(design: Design, packed: GroupedData) -> CompleteData | None:
+    """The form for complete data, if every row has all outcomes or none."""
+    occurring = np.flatnonzero(packed.present.any(axis=0))
+    g, (size, outcomes) = occurring[0], design.used.shape
+    zz, zy = packed.zz[packed.pair[:size, :size], g], packed.zy[:, :, g]
+    if len(occurring) > 1 or np.linalg.cond(zz) > 1e8:
+        return None
+    spread, first = np.linalg.inv(zz), np.eye(lanes.WIDTH)[0]
+    estimate = spread @ zy
+    outcome, regressor, own, common, varying = packed.layout
+    own_sd, places, prior = np.zeros(estimate.shape), np.full(estimate.shape, -1), np.zeros((2, size))
+    residual_products = packed.yy[:, g] - (zy.T @ estimate)[np.tril_indices(outcomes)]
+    own_sd[regressor, outcome], places[regressor, outcome] = packed.scales[0], varying
+    estimate[regressor, outcome] -= packed.scales[0] * packed.prior_mean[own]
+    prior[:, regressor] = packed.scales[1] * packed.prior_mean[common], packed.scales[1] ** 2
+    return CompleteData(
+        (packed.count[g] - size) * first,
+        np.outer(np.ones(outcomes), first),
+        np.outer(residual_products, first),
+        *(getattr(packed, name) for name in ("pair", "domain", "pairs", "fixed", "eta")),
+        estimate,
+        spread,
+        own_sd,
+        places,
+        prior,
+        np.array([-outcomes * np.linalg.slogdet(2 * np.pi * zz)[1] / 2]),
+        np.zeros((0, 0)),
+    )
 
 
 def pack(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> GroupedData:
@@ -66,9 +123,7 @@ def pack(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> GroupedD
     fixed = np.zeros((3, values.shape[1]))
     fixed[0] = np.where(design.pinned == 0, np.nan, design.pinned)
     fixed[1] = np.where(has_sigma(model, design), np.nan, NO_SIGMA)
-    fixed[2, : len(design.domains)] = np.where(
-        has_domain_sd(model, design), np.nan, 1.0 * model.unit_variance
-    )
+    fixed[2, : len(design.domains)] = np.where(has_domain_sd(model, design), np.nan, 1.0 * model.unit_variance)
     return GroupedData(
         last(patterns.counts),
         last(patterns.present),
@@ -77,6 +132,7 @@ def pack(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> GroupedD
         cross[np.tril_indices(split)],
         high * (high + 1) // 2 + low,
         design.domain.astype(np.int64),
+        design.pairs,
         fixed,
         np.array([model.prior("domain_correlation").number("eta", 1)]),
         *_units(model, design),

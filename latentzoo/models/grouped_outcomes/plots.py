@@ -27,9 +27,7 @@ def effects(result: Result[GroupedOutcomes, Design], figure: Figure) -> None:
     panels = figure.subplots(1, len(places), sharey=True, squeeze=False)[0]
     for axes, place in zip(panels, places):
         term = design.predictors.terms[place]
-        own = separate.loc[separate["predictor"] == term, ["mean", "lower", "upper"]].div(
-            design.outcomes.scale, axis=0
-        )
+        own = separate.loc[separate["predictor"] == term, ["mean", "lower", "upper"]].div(design.outcomes.scale, axis=0)
         joint = describe(result.values("total_effect")[:, place] / design.outcomes.scale)
         drawing.intervals(axes, rows - 0.17, joint, "C0", "grouped model")
         drawing.intervals(axes, rows + 0.17, own, "C1", "separate regressions")
@@ -40,9 +38,7 @@ def effects(result: Result[GroupedOutcomes, Design], figure: Figure) -> None:
             axes.axhspan(members[0] - 0.5, members[-1] + 0.5, color="0.95", zorder=-1)
     for k, domain in enumerate(design.domains):
         where = panels[-1].get_yaxis_transform()
-        panels[-1].text(
-            1.02, rows[design.domain == k].mean(), drawing.short(domain), transform=where, va="center"
-        )
+        panels[-1].text(1.02, rows[design.domain == k].mean(), drawing.short(domain), transform=where, va="center")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
 

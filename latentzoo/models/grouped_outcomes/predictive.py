@@ -28,14 +28,9 @@ def predictive(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Pr
 
     def log_likelihood(point: Point) -> np.ndarray:
         m = matrices(model, design, point)
-        precision, constant = patterns.precisions(
-            m.covariance(design) * np.outer(scaling.scale, scaling.scale)
-        )
+        precision, constant = patterns.precisions(m.covariance(design) * np.outer(scaling.scale, scaling.scale))
         residuals = np.nan_to_num(values - regressors @ m.regression) * scaling.scale
-        return (
-            -(constant[patterns.pattern] + np.sum(residuals * patterns.apply(precision, residuals), axis=1))
-            / 2
-        )
+        return -(constant[patterns.pattern] + np.sum(residuals * patterns.apply(precision, residuals), axis=1)) / 2
 
     def leftover(cells: np.ndarray, point: Point) -> np.ndarray:
         """Correlations of the residuals after whitening, in which a pair's own dependence stands alone."""
@@ -45,9 +40,7 @@ def predictive(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Pr
         pulls = patterns.apply(precision, np.where(np.isnan(residuals), 0, residuals))
         expected = np.tensordot(patterns.counts, precision, 1)
         own = np.diag(expected) / np.diag(counts)
-        return above_diagonal(
-            (pulls.T @ pulls - expected) / np.sqrt(np.outer(own, own)) / np.maximum(counts, 10)
-        )
+        return above_diagonal((pulls.T @ pulls - expected) / np.sqrt(np.outer(own, own)) / np.maximum(counts, 10))
 
     advice = (
         "These pairs of outcomes share more, or less, than their domains explain. Move an outcome to another "

@@ -20,9 +20,7 @@ if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
 
 
-def quantities(
-    model: GroupedOutcomes, design: Design, data: pd.DataFrame, draws: Draws
-) -> dict[str, Quantity]:
+def quantities(model: GroupedOutcomes, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
     m, scale, predictors = matrices(model, design, draws), design.outcomes.scale, design.predictors
     terms, names = {"predictor": predictors.terms}, np.array(design.outcomes.names)
     outcomes, domains = {"outcome": design.outcomes.names}, {"domain": design.domains}
@@ -30,21 +28,16 @@ def quantities(
     regression = m.regression[:, 1:] * scale / np.append(predictors.scale, design.baselines.scale)[:, None]
     total, adjustment = np.split(regression, [len(predictors.terms)], axis=1)
     intercept = (
-        design.outcomes.restore(m.regression[:, 0])
-        - np.append(predictors.center, design.baselines.center) @ regression
+        design.outcomes.restore(m.regression[:, 0]) - np.append(predictors.center, design.baselines.center) @ regression
     )
     adjusted = design.baseline >= 0
     found = {
-        "domain_effect": Quantity(
-            m.domain_effect * unit[:, None] / predictors.scale[:, None], terms | domains
-        ),
+        "domain_effect": Quantity(m.domain_effect * unit[:, None] / predictors.scale[:, None], terms | domains),
         "total_effect": Quantity(total, terms | outcomes),
         "loading": Quantity(scale * m.loading / unit[:, design.domain], outcomes),
     }
     if has_direct(model, design).any():
-        found["direct_effect"] = Quantity(
-            m.direct_effect * scale / predictors.scale[:, None], terms | outcomes
-        )
+        found["direct_effect"] = Quantity(m.direct_effect * scale / predictors.scale[:, None], terms | outcomes)
         found["direct_sd"] = Quantity(draws["direct_sd"], terms)
     variance = np.diagonal(m.between, axis1=1, axis2=2)
     if model.covariance == "shared":
@@ -92,9 +85,7 @@ def answer(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design]) -> s
     markers, sentences = marker_scale(np.array(design.outcomes.names), design.domain), []
     for place in leading_terms(model, design)[:2]:
         effects = zip(design.domains[:8], markers, result.values("domain_effect")[:, place].T)
-        each = "; ".join(
-            f"{domain} by {phrase(draws)} in units of {marker}" for domain, marker, draws in effects
-        )
+        each = "; ".join(f"{domain} by {phrase(draws)} in units of {marker}" for domain, marker, draws in effects)
         total = describe(result.values("total_effect")[:, place])
         clear = np.sum((total["lower"] > 0) | (total["upper"] < 0))
         sentences.append(
@@ -102,9 +93,7 @@ def answer(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design]) -> s
             f"{len(design.domain)} outcomes."
         )
     if has_direct(model, design).any():
-        sentences.append(
-            "The data identify total effects; domain effects also rest on direct effects averaging zero."
-        )
+        sentences.append("The data identify total effects; domain effects also rest on direct effects averaging zero.")
     return " ".join(sentences)
 
 
@@ -124,20 +113,14 @@ def effects(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     tables = []
     for kind, (targets, standardised) in kinds.items():
         if f"{kind}_effect" in result.posterior:
-            table = labelled_table(
-                result.values(f"{kind}_effect"), kind=[kind], predictor=terms, target=targets
-            )
+            table = labelled_table(result.values(f"{kind}_effect"), kind=[kind], predictor=terms, target=targets)
             tables.append(
-                table.assign(
-                    **{f"{k}_std": v.ravel() for k, v in describe(standardised).items() if k != "sd"}
-                )
+                table.assign(**{f"{k}_std": v.ravel() for k, v in describe(standardised).items() if k != "sd"})
             )
     table = pd.concat(tables, ignore_index=True)
     binary = [name for name in names if result.data[name].nunique() == 2]
     if binary:
-        table["note"] = np.where(
-            table["target"].isin(binary) & (table["kind"] != "domain"), "risk difference", ""
-        )
+        table["note"] = np.where(table["target"].isin(binary) & (table["kind"] != "domain"), "risk difference", "")
     return table
 
 
@@ -167,7 +150,5 @@ def structural(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     design, m = result.design, matrices(result.model, result.design, result.draws)
     unit = _unit(design, m)
     matrix, sd = structural_form(m.between * unit[:, :, None] * unit[:, None, :])
-    table = pd.DataFrame(
-        matrix.mean(axis=0).round(14), pd.Index(design.domains, name="domain"), design.domains
-    )
+    table = pd.DataFrame(matrix.mean(axis=0).round(14), pd.Index(design.domains, name="domain"), design.domains)
     return table.assign(zeta_sd=sd.mean(axis=0))

@@ -24,9 +24,7 @@ class Moments:
     def deviance(self, regression: np.ndarray, covariance: np.ndarray) -> float:
         precision, constant = self.patterns.precisions(covariance)
         residual = np.vstack([-regression, np.eye(len(covariance))])
-        return float(
-            self.patterns.counts @ constant + np.sum(precision * (residual.T @ self.cross @ residual))
-        )
+        return float(self.patterns.counts @ constant + np.sum(precision * (residual.T @ self.cross @ residual)))
 
     def saturate(self, regression: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Maximum likelihood with nothing constrained, by EM from the given values."""

@@ -28,9 +28,7 @@ def simulate(
 ) -> Simulation:
     """`effect` is the exposure's mean effect on a domain. Direct effects are drawn with sd `direct_sd`."""
     if outcomes < domains or not 0 <= missing < 1:
-        raise InputError(
-            "There must be as many `outcomes` as `domains`, and `missing` must lie within 0 and 1."
-        )
+        raise InputError("There must be as many `outcomes` as `domains`, and `missing` must lie within 0 and 1.")
     terms = ["exposure", *(f"z{p + 1}" for p in range(covariates or 0))]
     domain = np.arange(outcomes) * domains // outcomes
     lone = np.bincount(domain)[domain] == 1

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.identification import orient, signs
+from latentzoo.kernels.standardise import standardise_draws
 from latentzoo.models.ideal_point import kernel, kernel_explicit, packing
 from latentzoo.models.ideal_point.design import MOST_NODES, Design, Grid, rough_trait, row_weights
 from latentzoo.models.ideal_point.generative import parameters, start, trait_regression
-from latentzoo.models.records import Draws, Point, Survey, Target, points, thin
+from latentzoo.models.records import Draws, Point, Sandwich, Target, points, thin
 from latentzoo.priors import Parameter
 
 if TYPE_CHECKING:
@@ -31,9 +32,7 @@ def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random
     if design.explicit:
         table.append(Parameter("trait", None, {"row": range(len(data))}))
         point["trait"] = rough_trait(design.responses(data), design.loadings)
-        return Target(
-            table, kernel_explicit.likelihood, packing.for_explicit(design, data), [point], use_mode=False
-        )
+        return Target(table, kernel_explicit.likelihood, packing.for_explicit(design, data), [point], use_mode=False)
 
     weights = row_weights(model, data)
     packed, distinct = packing.for_grid(design, data, weights, design.grid)
@@ -43,11 +42,11 @@ def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random
         shaken = point["discrimination_raw"] * rng.lognormal(0, 1, len(design.items)).clip(max=2)
         starts.append(point | {"discrimination_raw": shaken})
     found = Target(table, kernel.likelihood, packed, starts)
-    if not (model.weights or model.cluster):
+    if not model.quasi:
         return found
     cluster = data[model.cluster].cat.codes.to_numpy() if model.cluster else np.arange(len(data))
     rows = pointwise(found, distinct)
-    return replace(found, survey=Survey(lambda point: np.bincount(cluster, weights * rows(point))))
+    return replace(found, sandwich=Sandwich(lambda point: np.bincount(cluster, weights * rows(point))))
 
 
 def on_grid(
@@ -77,16 +76,12 @@ def grid_errors(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dr
     extra = 8 * (1 + nodes // 32)
     grids = design.grid, Grid(reach, 2 * nodes), Grid(reach + extra * design.grid.spacing, nodes + 2 * extra)
     sample = [summed.flat(point) for point in points(thin(draws, 16))]
-    values = np.array(
-        [[summed.likelihood(at, packed._replace(nodes=g.values()))[0] for at in sample] for g in grids]
-    )
+    values = np.array([[summed.likelihood(at, packed._replace(nodes=g.values()))[0] for at in sample] for g in grids])
     finer, wider = np.std(values[1:] - values[0], axis=1)
     return finer, wider
 
 
-def revise(
-    model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, margin: float
-) -> Design | None:
+def revise(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, margin: float) -> Design | None:
     if design.explicit or design.grid.nodes == MOST_NODES:
         return None
     finer, wider = margin * np.array(grid_errors(model, design, data, draws)) / GRID_TOLERANCE
@@ -97,17 +92,12 @@ def revise(
     return replace(design, grid=Grid.spaced(reach, design.grid.spacing / (shrink if finer > 1 else 1)))
 
 
-def complete(
-    model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
-) -> Draws:
+def complete(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
     if design.explicit:
-        centered = draws["trait"] - draws["trait"].mean(axis=1, keepdims=True)
-        draws = draws | {"trait": centered / centered.std(axis=1, keepdims=True)}
+        draws = draws | {"trait": standardise_draws(draws["trait"])}
         # The slope is per sd of the population, which these rows only estimate, given their covariates.
-        count, rows = centered.shape
+        count, rows = draws["trait"].shape
         noise = trait_regression(draws["trait_coef_raw"], design.correlation)[1]
-        draws["population_sd"] = (rows / rng.chisquare(rows - 1, count)) ** (
-            noise * np.sqrt(2 - noise**2) / 2
-        )
+        draws["population_sd"] = (rows / rng.chisquare(rows - 1, count)) ** (noise * np.sqrt(2 - noise**2) / 2)
         draws["population_mean"] = rng.normal(0, noise / np.sqrt(rows))
     return orient(draws, signs(draws["discrimination_raw"][:, design.anchor]), ODD)

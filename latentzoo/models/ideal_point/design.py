@@ -149,19 +149,13 @@ def row_weights(model: IdealPoint, data: pd.DataFrame) -> np.ndarray:
         return np.ones(len(data))
     weights = as_numbers(data[model.weights])
     if weights.min() < 0 or weights.max() == 0:
-        raise InputError(
-            f"The weights in {model.weights!r} include {weights.min():g}. They must be positive."
-        )
+        raise InputError(f"The weights in {model.weights!r} include {weights.min():g}. They must be positive.")
     return weights / weights.mean()
 
 
 def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """A standardised weighted mean of each row's answers."""
-    score = (
-        standardised(np.where(codes < 0, np.nan, codes))
-        @ loadings
-        / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
-    )
+    score = standardised(np.where(codes < 0, np.nan, codes)) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
     return (score - score.mean()) / score.std()
 
 
@@ -182,9 +176,7 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
     if model.anchor in unanimous:
         raise InputError(f"All rows agree on the anchor {model.anchor!r}. Choose another item.")
     if model.cluster and data[model.cluster].nunique() < 5:
-        raise InputError(
-            f"{model.cluster!r} has fewer than 5 clusters, too few for intervals. Make it a covariate."
-        )
+        raise InputError(f"{model.cluster!r} has fewer than 5 clusters, too few for intervals. Make it a covariate.")
 
     names, codes = [item.name for item in items], responses(items, data)
     outcome = _outcome(model, data) if model.outcome else None
@@ -211,20 +203,16 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
         notes=_notes(data, items, codes, outcome),
     )
     many_items = len(items) >= 100 and len(data) <= 4 * len(items)
-    return replace(design, explicit=many_items and not (model.weights or model.cluster))
+    return replace(design, explicit=many_items and not model.quasi)
 
 
 def _outcome(model: IdealPoint, data: pd.DataFrame) -> Outcome:
     column = data[model.outcome]
     distinct = column.nunique()
     if distinct < 2:
-        raise InputError(
-            f"The outcome {model.outcome!r} is constant, so nothing can explain it. Choose another."
-        )
+        raise InputError(f"The outcome {model.outcome!r} is constant, so nothing can explain it. Choose another.")
     if model.family == "binary" and distinct > 2:
-        raise InputError(
-            f'The outcome {model.outcome!r} has {distinct} values, so `family` cannot be "binary".'
-        )
+        raise InputError(f'The outcome {model.outcome!r} has {distinct} values, so `family` cannot be "binary".')
     is_discrete = distinct == 2 or isinstance(column.dtype, pd.CategoricalDtype)
     if model.family == "normal" or (model.family is None and not is_discrete):
         values = as_numbers(column)
@@ -244,9 +232,7 @@ def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | No
     copies = np.argwhere(np.triu(abs(columns.head(5000).corr(min_periods=100).to_numpy()) > 1 - 1e-9, 1))
     for pair in copies:
         if abs(columns.iloc[:, pair].corr().iloc[0, 1]) > 1 - 1e-9:
-            raise InputError(
-                f"The columns {listing(columns.columns[pair])} are copies. Leave one of them out."
-            )
+            raise InputError(f"The columns {listing(columns.columns[pair])} are copies. Leave one of them out.")
 
 
 def _loadings(codes: np.ndarray) -> np.ndarray:
@@ -278,18 +264,14 @@ def _normal_density(z: np.ndarray) -> np.ndarray:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def _notes(
-    data: pd.DataFrame, items: Sequence[Graded], codes: np.ndarray, outcome: Outcome | None
-) -> list[str]:
+def _notes(data: pd.DataFrame, items: Sequence[Graded], codes: np.ndarray, outcome: Outcome | None) -> list[str]:
     notes = []
     if empty := int((codes < 0).all(axis=1).sum()):
         notes.append(f"{empty:,} rows answer no item, so their scores are those of the population.")
     if outcome and (absent := int(data[outcome.name].isna().sum())):
         notes.append(f"{absent:,} rows have no {outcome.name!r}; they still inform the items and the trait.")
     columns = [*items, *([outcome.graded] if outcome and outcome.graded else [])]
-    guessed = [
-        c for c in columns if isinstance(kind := data[c.name].dtype, pd.CategoricalDtype) and not kind.ordered
-    ]
+    guessed = [c for c in columns if isinstance(kind := data[c.name].dtype, pd.CategoricalDtype) and not kind.ordered]
     if guessed:
         orders = listing([f"{c.name}: {c.labels[0]} < {c.labels[1]}" for c in guessed], most=4)
         notes.append(f"Two-valued labels were put in alphabetical order ({orders}); `levels` changes that.")

@@ -29,10 +29,8 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
     import pymc as pm
     import pytensor.tensor as pt
 
-    if model.weights or model.cluster:
-        raise InputError(
-            "A survey design has no generative story. Build the model without `weights` and `cluster`."
-        )
+    if model.quasi:
+        raise InputError("A survey design has no generative story. Build the model without `weights` and `cluster`.")
     covariates, responses, outcome = design.predictors.matrix(data), design.responses(data), design.outcome
     with pm.Model(coords={"row": range(len(data))}) as story:
         p = declare(parameters(model, design), start(design, data))
@@ -71,9 +69,7 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
                 )
             pm.Deterministic("slope", sign * outcome.scale * p["slope_raw"][0])
             if model.covariates:
-                pm.Deterministic(
-                    "coef", outcome.scale * p["coef_raw"] / design.predictors.scale, dims="covariate"
-                )
+                pm.Deterministic("coef", outcome.scale * p["coef_raw"] / design.predictors.scale, dims="covariate")
     return story
 
 

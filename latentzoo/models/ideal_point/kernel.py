@@ -71,9 +71,7 @@ def likelihood(values: tuple, data: GridData) -> tuple[float, tuple]:
         _linear(data.covariates, coef, 1.0, intercept[0] if len(slope) else 0.0),
     )
     size = TILE * nodes
-    tile = Tile(
-        lanes.empty(size), lanes.empty(size), lanes.empty(size), lanes.empty(size), lanes.empty(nodes)
-    )
+    tile = Tile(lanes.empty(size), lanes.empty(size), lanes.empty(size), lanes.empty(size), lanes.empty(nodes))
     counts, constant = lanes.zeros(len(curves)), np.empty(contexts)
     mass, rescaled = lanes.zeros(lanes.padded(len(data.weight))), np.zeros(len(data.weight))
     d_structure, d_upper = np.zeros(3), np.zeros(len(structure.upper))
@@ -102,9 +100,7 @@ def likelihood(values: tuple, data: GridData) -> tuple[float, tuple]:
 
 
 @borrowing
-def _context_curves(
-    s: Structure, data: GridData, start: int, end: int, tile: Tile, constant: np.ndarray
-) -> None:
+def _context_curves(s: Structure, data: GridData, start: int, end: int, tile: Tile, constant: np.ndarray) -> None:
     """The trait's prior times a normal outcome's density is one Gaussian curve. Its log peak is `constant`."""
     x, outcome, nodes = data.nodes, data.outcome, len(data.nodes)
     precision = 1 / (s.noise * s.noise)

@@ -11,6 +11,7 @@ import numpy as np
 from latentzoo.kernels import borrowing, kernel, lanes
 from latentzoo.kernels.lanes import WIDTH, accumulate, load, store, total, where_positive
 from latentzoo.kernels.special import LOG_2PI, log, normal_between, normal_tail
+from latentzoo.kernels.standardise import loosen, standardise
 from latentzoo.models.ideal_point.kernel_parts import (
     FAR,
     gap_gradient,
@@ -26,15 +27,8 @@ from latentzoo.models.ideal_point.packing import ExplicitData
 def likelihood(values: tuple, data: ExplicitData) -> tuple[float, tuple]:
     _, discrimination, item_intercept, gaps, raw, slope, coef, intercept, outcome_gaps, sigma, loose = values
     rows, width, first = len(loose), len(data.outcome), data.first
-    center = spread = 0.0
-    for i in range(rows):
-        center += loose[i] / rows
-    for i in range(rows):
-        spread += (loose[i] - center) * (loose[i] - center) / rows
-    spread = math.sqrt(spread)
     trait, d_trait = lanes.zeros(width), lanes.zeros(width)
-    for i in range(rows):
-        trait[i] = (loose[i] - center) / spread
+    center, spread = standardise(loose, trait)
 
     value = 0.0
     propensity, pull = lanes.zeros(width), lanes.zeros(width)
@@ -63,9 +57,7 @@ def likelihood(values: tuple, data: ExplicitData) -> tuple[float, tuple]:
                     value -= (z * z + LOG_2PI) / 2 + math.log(sigma[0])
                     d_sigma[0] += (z * z - 1) / sigma[0]
         else:
-            value += _graded(
-                data.outcome, propensity, upper_cuts(outcome_gaps, outcome_first), pull, d_outcome_upper
-            )
+            value += _graded(data.outcome, propensity, upper_cuts(outcome_gaps, outcome_first), pull, d_outcome_upper)
         d_intercept[0], d_slope[0] = _pass_back(pull, slope[0], trait, d_trait)
         for a in range(len(coef)):
             for i in range(rows):
@@ -83,17 +75,8 @@ def likelihood(values: tuple, data: ExplicitData) -> tuple[float, tuple]:
             d_raw[a] += z / noise * data.covariates[a, i]
     to_raw_gradient(d_raw, d_noise, raw, data.correlation, noise)
 
-    # The shift and stretch of `loose` matter to nothing. They get a prior as tight as a row's posterior.
-    tightness = 5.0 * rows
-    value -= tightness * (center * center + (spread - 1) * (spread - 1))
-    along_one = along_trait = 0.0
-    for i in range(rows):
-        along_one += d_trait[i] / rows
-        along_trait += d_trait[i] * trait[i] / rows
     d_loose = np.empty(rows)
-    for i in range(rows):
-        d_loose[i] = (d_trait[i] - along_one - along_trait * trait[i]) / spread
-        d_loose[i] -= 2 * tightness / rows * (center + (spread - 1) * trait[i])
+    value += loosen(trait, center, spread, d_trait, d_loose)
     return value, (
         np.zeros(1),
         d_discrimination,

@@ -56,9 +56,7 @@ def trait_noise(raw: np.ndarray, correlation: np.ndarray) -> float:
 
 
 @inlined
-def to_raw_gradient(
-    d_coef: np.ndarray, d_noise: float, raw: np.ndarray, correlation: np.ndarray, noise: float
-) -> None:
+def to_raw_gradient(d_coef: np.ndarray, d_noise: float, raw: np.ndarray, correlation: np.ndarray, noise: float) -> None:
     """Turn the gradient in the trait's coefficients into that in `raw`, in place."""
     for a in range(len(raw)):
         d_noise += d_coef[a] * raw[a]

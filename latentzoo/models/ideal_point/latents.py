@@ -49,9 +49,7 @@ def predict(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.Data
         weights, x = _trait_posterior(result, rows, grid, with_outcome=False), grid.values()
         columns = []
         if design.outcome:
-            columns.append(
-                _predict_outcome(result, design.outcome, design.predictors.matrix(rows), weights, x)
-            )
+            columns.append(_predict_outcome(result, design.outcome, design.predictors.matrix(rows), weights, x))
             if rows[design.outcome.name].notna().any():
                 weights = _trait_posterior(result, rows, grid, with_outcome=True)
         for (item, propensity), codes in zip(

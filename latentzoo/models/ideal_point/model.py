@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from latentzoo.data.columns import Role
 from latentzoo.errors import InputError, unknown
+from latentzoo.models.fields import is_glob
 from latentzoo.models.ideal_point import (
     collapsed,
     design,
@@ -15,7 +16,6 @@ from latentzoo.models.ideal_point import (
     simulation,
 )
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.fields import is_glob
 from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 
@@ -67,16 +67,16 @@ class IdealPoint(Model[Design]):
             if self.anchor is not None and self.anchor not in self.items:
                 raise unknown("item to serve as `anchor` named", self.anchor, self.items)
 
+    @property
+    def quasi(self) -> bool:
+        return bool(self.weights or self.cluster)
+
     def equations(self) -> str:
         lines = ["P(item > k) = Phi(discrimination * trait + item_intercept - cutpoint[k])"]
-        lines.append(
-            "trait = trait_coef . covariates + normal noise" if self.covariates else "trait ~ Normal(0, 1)"
-        )
+        lines.append("trait = trait_coef . covariates + normal noise" if self.covariates else "trait ~ Normal(0, 1)")
         mean = "intercept + slope * trait" + (" + coef . covariates" if self.covariates else "")
         if self.outcome and self.family in (None, "normal"):
-            lines.append(
-                f"{self.outcome} ~ Normal({mean}, sigma)" + ("" if self.family else ", if continuous")
-            )
+            lines.append(f"{self.outcome} ~ Normal({mean}, sigma)" + ("" if self.family else ", if continuous"))
         if self.outcome and self.family != "normal":
             discrete = "" if self.family else ", if binary or ordinal"
             lines.append(f"P({self.outcome} > k) = Phi({mean} - outcome_cutpoint[k]){discrete}")

@@ -8,9 +8,7 @@ from scipy.special import ndtr
 from latentzoo.models.ideal_point.design import Design, Outcome, marginal_cuts, rough_trait
 
 
-def naive_slope(
-    design: Design, outcome: Outcome, data: pd.DataFrame, weights: np.ndarray
-) -> tuple[float, float]:
+def naive_slope(design: Design, outcome: Outcome, data: pd.DataFrame, weights: np.ndarray) -> tuple[float, float]:
     """The slope on the standardised row mean, with reversed items turned round, and its standard error."""
     answers, values = design.responses(data), outcome.encode(data)
     spread = np.nanstd(np.where(answers < 0, np.nan, answers), axis=0)
@@ -40,9 +38,7 @@ def _probit(terms: np.ndarray, y: np.ndarray, categories: int, weights: np.ndarr
         z = np.array([cuts[y], cuts[y + 1]]) - terms @ parameters[:count]
         chance = np.maximum(ndtr(z[1]) - ndtr(z[0]), 1e-15)
         low, high = (np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / chance)[:, :, None]
-        return np.log(chance), np.hstack(
-            [(low - high) * terms, high * is_category[:, :-1] - low * is_category[:, 1:]]
-        )
+        return np.log(chance), np.hstack([(low - high) * terms, high * is_category[:, :-1] - low * is_category[:, 1:]])
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         value, scores = rows(parameters)

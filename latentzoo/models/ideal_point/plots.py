@@ -30,9 +30,7 @@ def slope(result: Result[IdealPoint, Design], figure: Figure) -> None:
     for row, color in enumerate(("C0", "C1")):
         drawing.intervals(axes, [row], table.iloc[[row]], color=color)
     drawing.label_rows(axes, ["joint model", "regression on a score"])
-    axes.set_xlabel(
-        f"change in {'the probit of ' if outcome.graded else ''}{outcome.name} per sd of the trait"
-    )
+    axes.set_xlabel(f"change in {'the probit of ' if outcome.graded else ''}{outcome.name} per sd of the trait")
 
 
 def trait(result: Result[IdealPoint, Design], figure: Figure) -> None:
@@ -56,15 +54,11 @@ def items(result: Result[IdealPoint, Design], figure: Figure) -> None:
     for j, (item, propensity) in enumerate(latents.item_propensities(design, thin(result.draws, 100), x)):
         curves = ndtr(propensity).mean(axis=1)
         if j in named:
-            lines.append(
-                (drawing.band(axes, x, describe(curves), f"C{len(lines)}", dashed=len(lines) > 6), item.name)
-            )
+            lines.append((drawing.band(axes, x, describe(curves), f"C{len(lines)}", dashed=len(lines) > 6), item.name))
         else:
             rest.append(curves.mean(axis=0))
     if rest:
         axes.plot(x, np.transpose(rest), color="0.8", linewidth=0.6, zorder=0)
     title = f"the {LABELLED} steepest" if rest else None
-    figure.legend(
-        *zip(*((line, drawing.short(name)) for line, name in lines)), loc="outside right upper", title=title
-    )
+    figure.legend(*zip(*((line, drawing.short(name)) for line, name in lines)), loc="outside right upper", title=title)
     axes.set(xlabel="trait", ylabel="expected answer")

@@ -53,7 +53,7 @@ def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predict
         return rows()(point) - (np.log(outcome.scale) * ~np.isnan(observed[:, -1]) if outcome else 0)
 
     # Replicates are simple random samples, which says nothing about a weighted or clustered one.
-    comparable = len(columns) > 3 and not (model.weights or model.cluster)
+    comparable = len(columns) > 3 and not model.quasi
     return Predictive(
         columns, observed, replicate, log_likelihood, _discrepancies(design, columns) if comparable else []
     )

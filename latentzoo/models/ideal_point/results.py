@@ -86,9 +86,7 @@ def answer(model: IdealPoint, result: Result[IdealPoint, Design]) -> str:
 
 
 def notes(model: IdealPoint, design: Design) -> list[str]:
-    unanimous = (
-        f"Left out {len(design.unanimous)} items on which all rows agree: {listing(design.unanimous, 5)}."
-    )
+    unanimous = f"Left out {len(design.unanimous)} items on which all rows agree: {listing(design.unanimous, 5)}."
     return [unanimous, *design.notes] if design.unanimous else design.notes
 
 
@@ -98,9 +96,7 @@ def slopes(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     assert design.outcome
     slope, error = naive_slope(design, design.outcome, result.data, row_weights(result.model, result.data))
     naive = {"mean": slope, "sd": error, "lower": slope - Z * error, "upper": slope + Z * error}
-    return pd.DataFrame(
-        [describe(result.values("slope")), naive], pd.Index(["joint", "naive"], name="estimator")
-    )
+    return pd.DataFrame([describe(result.values("slope")), naive], pd.Index(["joint", "naive"], name="estimator"))
 
 
 def items(result: Result[IdealPoint, Design]) -> pd.DataFrame:
@@ -122,15 +118,13 @@ def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Findin
     if not result.design.explicit:
         error = max(grid_errors(model, result.design, result.data, result.draws))
         advice = (
-            ""
-            if error < 1.5 * GRID_TOLERANCE
-            else " Some item or the outcome all but fixes the trait; leave it out."
+            "" if error < 1.5 * GRID_TOLERANCE else " Some item or the outcome all but fixes the trait; leave it out."
         )
         message = f"A finer or wider grid than these {result.design.grid.nodes} nodes changes the log-likelihood by {error:.1g}."
         findings.append(Finding("grid", not advice, message + advice))
     if result.design.outcome and result.design.outcome.graded:
         findings.append(_separation(result))
-    if model.weights or model.cluster:
+    if model.quasi:
         count = result.data[model.cluster].nunique() if model.cluster else len(result.data)
         advice = "" if count >= 20 else " With so few, they are rough."
         unit = "clusters" if model.cluster else "weighted rows"

@@ -33,9 +33,7 @@ def simulate(
     if family not in ("normal", "binary", "ordinal"):
         raise unknown("family", family, ["normal", "binary", "ordinal"])
     if not (abs(correlation) < 1 and 0 <= missing < 1 and categories >= 2):
-        raise InputError(
-            "`correlation` must lie within -1 and 1, `missing` within 0 and 1, `categories` from 2."
-        )
+        raise InputError("`correlation` must lie within -1 and 1, `missing` within 0 and 1, `categories` from 2.")
     pool = 6 * n + 100 if weighted else n
     covariate = rng.standard_normal(pool)
     trait = correlation * covariate + np.sqrt(1 - correlation**2) * rng.standard_normal(pool)
@@ -64,9 +62,7 @@ def simulate(
         anchor="q1",
     )
     extra = {"y": outcome, "z": covariate, "weight": 1 / chance[rows]}
-    data = pd.concat(
-        [data, pd.DataFrame({name: extra[name] for name, _ in model.roles() if name in extra})], axis=1
-    )
+    data = pd.concat([data, pd.DataFrame({name: extra[name] for name, _ in model.roles() if name in extra})], axis=1)
     truth = {
         "slope": slope,
         "intercept": 0.0,

@@ -40,9 +40,7 @@ class SplitHalf:
         table = pd.DataFrame({"estimate": self.splits[ESTIMATORS].median()}).rename_axis("estimator")
         if len(self.resamples):
             spread = describe(self.resamples.to_numpy())
-            table = table.assign(
-                sd=spread["sd"], lower=spread["lower"], upper=spread["upper"], interval="95%"
-            )
+            table = table.assign(sd=spread["sd"], lower=spread["lower"], upper=spread["upper"], interval="95%")
         meanings = [
             "too small",
             "too large",
@@ -84,9 +82,7 @@ def split_half(
         raise unknown("score", score, ["mean", "pca"])
     if outcome is None or bootstrap < 0 or bootstrap == 1:
         raise InputError("split_half needs an `outcome`, and a `bootstrap` of 0 or at least 2.")
-    spec = IdealPoint(
-        items, outcome, covariates, "normal", anchor=anchor, levels=levels or {}, missing=missing or {}
-    )
+    spec = IdealPoint(items, outcome, covariates, "normal", anchor=anchor, levels=levels or {}, missing=missing or {})
     model, table = spec.read(data)
     seed = secrets.randbits(31) if seed is None else seed
     rng = np.random.default_rng(seed)
@@ -96,31 +92,23 @@ def split_half(
     if len(used) < len(table.used):
         notes.append(f"Dropped {len(table.used) - len(used):,} rows that miss {outcome!r} or every item.")
 
-    values = np.column_stack(
-        [*(as_numbers(used[n]) for n in [*design.names, outcome]), design.predictors.matrix(used)]
-    )
+    values = np.column_stack([*(as_numbers(used[n]) for n in [*design.names, outcome]), design.predictors.matrix(used)])
     example, place = distinct_rows(values)
     values, counts = values[example] - np.nanmean(values, axis=0), np.bincount(place).astype(float)
     sides = _sides(design.names, splits, together, rng)
     estimate = _Estimator(values, sides, np.sign(design.loadings), score)
     found = estimate(counts)
     if not np.median(found["r"]) > 0:
-        raise InputError(
-            "The halves' scores do not correlate, so the items share no trait. Choose other items."
-        )
+        raise InputError("The halves' scores do not correlate, so the items share no trait. Choose other items.")
     halves = {
         name: [", ".join(np.array(design.names)[side == on]) for side in sides]
         for name, on in (("first", 1), ("second", 0))
     }
     resamples = np.zeros((0, len(ESTIMATORS)))
     if bootstrap:
-        study = run_study(
-            partial(_resample, estimate, counts), -(-bootstrap // _BATCH), seed=seed, executor=executor
-        )
+        study = run_study(partial(_resample, estimate, counts), -(-bootstrap // _BATCH), seed=seed, executor=executor)
         if study.failed:
-            raise InputError(
-                f"The bootstrap failed ({study.table['error'].dropna().iloc[0]}). Use fewer covariates."
-            )
+            raise InputError(f"The bootstrap failed ({study.table['error'].dropna().iloc[0]}). Use fewer covariates.")
         resamples = np.vstack(list(study.table["medians"]))[:bootstrap]
     return SplitHalf(pd.DataFrame(halves | found), pd.DataFrame(resamples, columns=ESTIMATORS), tuple(notes))
 
@@ -136,9 +124,7 @@ def _sides(
     def members(patterns: Sequence[str]) -> np.ndarray:
         chosen = expand([patterns] if isinstance(patterns, str) else patterns, names)
         if strangers := [name for name in chosen if name not in names]:
-            raise InputError(
-                f"`splits` or `together` names {listing(strangers)}, which is no item that varies."
-            )
+            raise InputError(f"`splits` or `together` names {listing(strangers)}, which is no item that varies.")
         return np.isin(names, chosen)
 
     if not isinstance(splits, int | np.integer):
@@ -191,9 +177,7 @@ class _Estimator:
         own, rest = slice(count + 1), slice(count + 1, None)
         left = total[own, own] - total[own, rest] @ np.linalg.pinv(total[rest, rest]) @ total[rest, own]
         between, with_outcome = left[:count, :count], left[:count, count]
-        iv = (
-            (first + second) @ with_outcome / (2 * np.maximum(np.sum(first @ between * second, axis=1), 1e-9))
-        )
+        iv = (first + second) @ with_outcome / (2 * np.maximum(np.sum(first @ between * second, axis=1), 1e-9))
         naive = np.full(splits, whole @ with_outcome / (whole @ between @ whole))
         return {
             "r": r,
@@ -223,9 +207,7 @@ class _Estimator:
                 if abs(weights - previous).max() < 1e-7:
                     break
             weights = weights / sd
-        return weights / np.sqrt(
-            np.maximum(np.sum(weights @ covariance * weights, axis=1, keepdims=True), 1e-300)
-        )
+        return weights / np.sqrt(np.maximum(np.sum(weights @ covariance * weights, axis=1, keepdims=True), 1e-300))
 
 
 def _resample(estimate: _Estimator, counts: np.ndarray, seed: int) -> dict[str, Any]:

@@ -1,0 +1,152 @@
+"""FunctionalFactors beside plain PyMC and three other latent time-series models, at scale, and on real data."""
+
+import resource
+import shutil
+import subprocess
+import tempfile
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
+from threadpoolctl import threadpool_limits
+
+import latentzoo as lz
+from benchmarks import harness
+from benchmarks.harness import markdown
+from latentzoo.inference.density import Density
+
+NAMES = ["lengthscale", "sigma", "link_amplitude", "link_lengthscale", "path"]
+CASES = {"not monotone": (False, 20), "monotone": (True, 6)}
+
+
+def speed():
+    sensors = lz.simulate("functional-factors", seed=10)
+    ours = harness.ours(sensors.model, sensors.data, NAMES)
+    reference = ours[0].mean[-400:].reshape(200, 2)
+
+    def extract(posterior):
+        found = {name: posterior[name].to_numpy() for name in NAMES}
+        return found | {"path": found["path"] * np.sign(np.sum(found["path"] * reference, axis=2, keepdims=True))}
+
+    return harness.speed_table(
+        {"latentzoo": ours, "plain PyMC": harness.plain_pymc(sensors.model, sensors.data, extract, NAMES)}
+    )
+
+
+def _held_out(monotone, seed):
+    sensors = lz.simulate("functional-factors", monotone=monotone, missing=0.1, seed=seed)
+    return sensors, sensors.data[sensors.model.channels].isna().to_numpy()
+
+
+def _ours(monotone, seed):
+    sensors, hidden = _held_out(monotone, seed)
+    fit, channels = harness.quiet_fit(sensors.model, sensors.data, seed), sensors.model.channels
+    scores, predicted, readings = fit.scores(), fit.predict(), sensors.truth["readings"]
+    lower, upper = (predicted[[f"{name}_{end}" for name in channels]].to_numpy() for end in ("lower", "upper"))
+    correlation = min(abs(spearmanr(scores[name], sensors.truth[name])[0]) for name in sensors.model.factors)
+    return {
+        "recovered": fit.converged and correlation >= 0.98,
+        "correlation": correlation,
+        "coverage": np.mean(((lower < readings) & (readings < upper))[hidden]),
+        "latentzoo": np.mean((predicted[channels].to_numpy() - sensors.truth["signal"])[hidden] ** 2),
+    }
+
+
+def _peers(monotone, seed):
+    sensors, hidden = _held_out(monotone, seed)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/in.npz", values=sensors.data[sensors.model.channels].to_numpy(), q=sensors.model.q)
+        script = harness.HERE / "peers" / "functional.py"
+        subprocess.run(
+            ["uv", "run", "--script", script, f"{folder}/in.npz", f"{folder}/out.npz"], check=True, capture_output=True
+        )
+        return {
+            name: np.mean((x - sensors.truth["signal"])[hidden] ** 2)
+            for name, x in np.load(f"{folder}/out.npz").items()
+        }
+
+
+def recovery():
+    rows = []
+    for name, (monotone, count) in CASES.items():
+        table = harness.study(f"functional-{monotone=}", partial(_ours, monotone), count)
+        rows.append(
+            {
+                "links": name,
+                "converged, with rank correlation 0.98": harness.rate(table["recovered"]),
+                "least rank correlation": f"{table['correlation'].min():.3f}",
+                "held-out cells covered": harness.pooled_rate(table["coverage"]),
+            }
+        )
+    return markdown(rows)
+
+
+def accuracy():
+    if not shutil.which("uv"):
+        raise harness.Absent("the peers run in their own environment, through uv: pip install uv")
+    columns = {}
+    for name, (monotone, count) in CASES.items():
+        ours = harness.study(f"functional-{monotone=}", partial(_ours, monotone), count)[["latentzoo"]]
+        peers = harness.study(f"functional-peers-{monotone=}", partial(_peers, monotone), count).drop(
+            columns=["seed", "error"]
+        )
+        columns[f"{name} ({peers.count().min()} data sets)"] = ours.join(peers).agg(
+            lambda x: f"{x.mean():.4f}, {x.median():.4f}"
+        )
+    return markdown(pd.DataFrame(columns).reset_index(names="mean, median"))
+
+
+def _at_size(n):
+    sensors = lz.simulate("functional-factors", n=n, channels=50, seed=1)
+    model, table = sensors.model.read(sensors.data)
+    fit, seconds = harness.timed(harness.quiet_fit, model, sensors.data, 1, draws=50, chains=2, cores=2)
+    with threadpool_limits(1):
+        density = Density(model.target(fit.design, table.used, None))
+        theta = density.flatten(density.target.starts[0])
+        gradient = min(timeit.repeat(lambda: density(theta), number=5, repeat=10)) / 5
+    return {
+        "times": f"{n:,}",
+        "ms a gradient": f"{1000 * gradient:.2f}",
+        "seconds, 2 x 50 draws": f"{seconds:.0f}",
+        "peak MB": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f}",
+        "least rank correlation": f"{min(abs(spearmanr(fit.scores()[f], sensors.truth[f])[0]) for f in model.factors):.3f}",
+    }
+
+
+def scaling():
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        return markdown(pool.map(_at_size, (500, 1500, 5000)))
+
+
+def weather():
+    hours = lz.datasets.load("weather").query("month == 6 and day <= 14")
+    data = hours.pivot(index="time_hour", columns="origin", values=["temp", "dewp", "humid"])
+    data = data.set_axis(["_".join(pair) for pair in data.columns], axis=1).reset_index()
+    model = lz.FunctionalFactors({"warmth": ["temp_*", "humid_*"], "moisture": ["dewp_*", "humid_*"]}, "time_hour")
+    fit = harness.quiet_fit(model, data, 1, cores=None)
+    fit.save(harness.RESULTS / "weather.nc")
+
+    def vapour_pressure(fahrenheit):
+        celsius = (fahrenheit - 32) / 1.8
+        return np.exp(17.625 * celsius / (243.04 + celsius))
+
+    smooth, gaps = fit.predict(), []
+    for airport in hours["origin"].unique():
+        magnus = 100 * vapour_pressure(smooth[f"dewp_{airport}"]) / vapour_pressure(smooth[f"temp_{airport}"])
+        gaps.append(f"{airport} {np.sqrt(np.mean((smooth[f'humid_{airport}'] - magnus) ** 2)):.1f}")
+    return (
+        f"{harness.outcome(fit)}\n\nThe humidity surfaces against the Magnus formula, applied to the fitted temperature and dew "
+        f"point along the path (root mean square, in points of humidity, whose sd is {hours['humid'].std():.0f}): {', '.join(gaps)}."
+    )
+
+
+def sensors():
+    data = harness.reference("epa_collocated_sensors_hourly.csv")
+    model = lz.FunctionalFactors({name: [f"{name}_?", f"ref_{name}"] for name in ("no2", "o3", "pm25", "temp")}, "time")
+    fit = harness.quiet_fit(model, data, 1, cores=None)
+    fit.save(harness.RESULTS / "sensors.nc")
+    return harness.outcome(fit)

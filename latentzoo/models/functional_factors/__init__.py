@@ -1,0 +1,3 @@
+from latentzoo.models.functional_factors.model import FunctionalFactors
+
+__all__ = ["FunctionalFactors"]

@@ -1,0 +1,110 @@
+"""FunctionalFactors' own checks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.diagnostics.convergence import chain_diagnostics, shortfall
+from latentzoo.errors import listing
+from latentzoo.identification import support
+from latentzoo.models.functional_factors import collapsed, results
+from latentzoo.models.functional_factors.design import Design
+from latentzoo.models.records import Finding, Result
+
+if TYPE_CHECKING:
+    from latentzoo.models.functional_factors import FunctionalFactors
+
+DUPLICATE = 0.9
+LEAST_EXPLAINED = 0.5
+FEW = 3
+
+
+def checks(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) -> list[Finding]:
+    return [check(result) for check in (_basis, _stretches, _duplicates, _unexplained, _support, _floor)]
+
+
+def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
+    design = result.design
+    omitted, reach = collapsed.basis_use(result.model, design, result.data, result.draws)
+    if reach + collapsed.LEAST_ROOM / 2 > design.boundary:
+        message = f"The factors reach {reach:.1f} sds, at the edge of the links' interval. Look for outliers, or take logarithms."
+        return Finding("basis", False, message)
+    if (rough := omitted > 1.25 * collapsed.MOST_OMITTED).any():
+        message = (
+            f"The links of {listing(np.array(design.channels.names)[rough])} are rougher than the largest basis can "
+            'follow, and come out too smooth. Transform those channels, or try link="index".'
+        )
+        return Finding("basis", False, message)
+    message = f"A finer basis would explain at most {omitted.max():.0%} of a channel's noise variance, and its interval (±{design.boundary:.1f}) holds the factors (±{reach:.1f})."
+    return Finding("basis", True, message)
+
+
+def _stretches(result: Result[FunctionalFactors, Design]) -> Finding:
+    """Where the chains disagree by more than chance allows among so many values."""
+    model, order = result.model, result.design.series(result.model, result.data).order
+    doubtful = shortfall(chain_diagnostics(result.posterior[["path"]])["path"])[order] > 2
+    when, stretches = result.data[model.time].iloc[order].astype(str).to_numpy(), []
+    who = (
+        result.data[model.subject].iloc[order].astype(str).to_numpy() + ", "
+        if model.subject
+        else np.full(len(order), "")
+    )
+    for name, flags in zip(result.design.factors, doubtful.T):
+        edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+        stretches += [f"{name} ({who[start]}{when[start]} to {when[end - 1]})" for start, end in edges]
+    if not stretches:
+        return Finding("doubtful stretches", True, "The chains agree on the paths at all times.")
+    return Finding(
+        "doubtful stretches",
+        False,
+        f"The chains disagree on {listing(stretches, 5)}. Do not rely on the scores there.",
+    )
+
+
+def _duplicates(result: Result[FunctionalFactors, Design]) -> Finding:
+    names = result.design.factors
+    correlation = pd.DataFrame(result.draws["paths"].mean(axis=0)).corr("spearman").to_numpy()
+    pairs = [
+        f"{names[a]} and {names[b]} ({correlation[a, b]:.2f})"
+        for a, b in np.argwhere(np.triu(abs(correlation) > DUPLICATE, 1))
+    ]
+    if not pairs:
+        return Finding("duplicate factors", True, "No two factors follow nearly the same path.")
+    message = (
+        f"Nearly the same path, by rank correlation: {'; '.join(pairs)}. Channels that follow one factor may have "
+        "captured the other. Move them in `factors`, or merge the two."
+    )
+    return Finding("duplicate factors", False, message)
+
+
+def _unexplained(result: Result[FunctionalFactors, Design]) -> Finding:
+    explained = results.channels(result)["explained"].sort_values()
+    if explained.min() >= LEAST_EXPLAINED:
+        return Finding(
+            "unexplained channels",
+            True,
+            f"The factors explain at least {explained.min():.0%} of each channel.",
+        )
+    poor = listing(f"{name} ({share:.0%})" for name, share in explained[explained < LEAST_EXPLAINED].items())
+    message = f"Their own factors explain little of {poor}. They are mostly noise, or their factors follow other channels: check `factors`."
+    return Finding("unexplained channels", False, message)
+
+
+def _support(result: Result[FunctionalFactors, Design]) -> Finding:
+    thin = np.array(result.design.factors)[support(result.design.q) < FEW]
+    if not len(thin):
+        return Finding("identification", True, f"Theorem 1 holds, and each factor rests on at least {FEW} channels.")
+    message = f"{listing(thin)} rest on fewer than {FEW} channels, while Theorem 1 needs many. Expect the priors to matter; add channels."
+    return Finding("identification", False, message)
+
+
+def _floor(result: Result[FunctionalFactors, Design]) -> Finding:
+    table = results.channels(result)
+    floored = table.index[table["at_floor"]]
+    message = (
+        f"The noise of {listing(floored)} is at the floor, so their intervals may be too wide; `noise_floor` sets it."
+    )
+    return Finding("noise floor", True, message if len(floored) else "No channel's noise is at the floor.")

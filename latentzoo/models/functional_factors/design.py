@@ -1,0 +1,153 @@
+"""What FunctionalFactors learns from the data before sampling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.errors import InputError, listing
+from latentzoo.identification import companions
+from latentzoo.models.scaling import Scaling
+from latentzoo.priors.links import Basis
+from latentzoo.priors.neighbours import Lags, lags
+
+if TYPE_CHECKING:
+    from latentzoo.models.functional_factors import FunctionalFactors
+
+MOST_VALUES = 60_000
+MOST_CHANNELS = 500
+MOST_INPUTS = 3
+LEAST_VALUES = 10
+# The highest frequency at first, and at most, for a link of one, two and three inputs.
+FIRST_FREQUENCY = (6.0, 3.4, 2.4)
+MOST_FREQUENCY = (16.0, 5.5, 3.2)
+
+
+class Group(NamedTuple):
+    """Channels whose links have the same inputs, and so share a basis."""
+
+    channels: np.ndarray
+    factors: np.ndarray
+    index: slice | None
+    """Where its weights lie in `index_raw`, if its one input is an index."""
+    weights: slice
+    """Where its links lie in `link_weights`."""
+    basis: Basis
+
+    def inputs(self, paths: Any, index_raw: Any) -> list[Any]:
+        """From paths of shape (rows, factors). For arrays and tensors."""
+        if self.index is None:
+            return [paths[:, k] for k in self.factors]
+        return [paths[:, self.factors] @ self.direction(index_raw)]
+
+    def direction(self, index_raw: Any) -> Any:
+        raw = index_raw[..., self.index]
+        return raw / (raw * raw).sum(axis=-1, keepdims=True) ** 0.5
+
+
+class Series(NamedTuple):
+    """Rows sorted by subject and time."""
+
+    order: np.ndarray
+    """The row of the data behind each."""
+    subject: np.ndarray
+    time: np.ndarray
+    lags: Lags
+    values: np.ndarray
+
+    def unsort(self, rows: np.ndarray, axis: int = 0) -> np.ndarray:
+        return np.take(rows, np.argsort(self.order), axis=axis)
+
+
+@dataclass(frozen=True)
+class Design:
+    channels: Scaling
+    factors: list[str]
+    q: np.ndarray
+    is_index: bool
+    time_unit: float
+    """In the time column's units, or hours: the geometric mean of the usual step and the usual span."""
+    boundary: float
+    frequency: list[float]
+    """For links of one, two and three inputs."""
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        members: dict[tuple, list[int]] = {}
+        for j, row in enumerate(self.q):
+            members.setdefault((tuple(np.flatnonzero(row)), j if self.is_index and row.sum() > 1 else -1), []).append(j)
+        groups, indices, weights = [], 0, 0
+        for (factors, own), channels in members.items():
+            inputs = len(factors) if own < 0 else 1
+            basis = Basis(inputs, self.boundary, self.frequency[inputs - 1])
+            index = None if own < 0 else slice(indices, indices := indices + len(factors))
+            place = slice(weights, weights := weights + len(channels) * len(basis.orders))
+            groups.append(Group(np.array(channels), np.array(factors), index, place, basis))
+        return groups
+
+    def series(self, model: FunctionalFactors, data: pd.DataFrame) -> Series:
+        order, subject, time = _sorted(model, data)
+        time = time / self.time_unit
+        return Series(order, subject, time, lags(time, subject), self.channels.matrix(data)[order])
+
+
+def require_identification(model: FunctionalFactors) -> None:
+    names = np.array(list(model.factors))
+    if not len(names):
+        raise InputError("`factors` is empty. Name each factor, and list its channels.")
+    for name, members in model.factors.items():
+        if len(set(members)) < 2:
+            raise InputError(f"The factor {name!r} has {len(set(members))} channel(s). Give it at least two.")
+    for name, others in zip(model.factors, companions(model.q)):
+        if others.any():
+            raise InputError(
+                f"The factor {name!r} is not identified: all of its channels also belong to {listing(names[others])}, "
+                f"so any mixture of them would fit as well. Add a channel that {name!r} drives without "
+                f"{listing(names[others])}, or merge the factors."
+            )
+    crowded = [name for name, row in zip(model.channels, model.q) if row.sum() > MOST_INPUTS]
+    if crowded and model.link == "surface":
+        raise InputError(f'{listing(crowded)} belong to more than {MOST_INPUTS} factors. Use link="index".')
+
+
+def learn(model: FunctionalFactors, data: pd.DataFrame, rng: np.random.Generator) -> Design:
+    if len(data) * len(model.factors) > MOST_VALUES or len(model.channels) > MOST_CHANNELS:
+        raise InputError(
+            f"There are {len(data):,} rows, {len(model.factors)} factors and {len(model.channels)} channels. The limits "
+            f"are {MOST_VALUES:,} rows times factors, and {MOST_CHANNELS} channels. Average over time, or fit a part."
+        )
+    for name in model.channels:
+        if (count := data[name].count()) < LEAST_VALUES:
+            raise InputError(f"The channel {name!r} has {count} values, and needs {LEAST_VALUES}. Leave it out.")
+    _, subject, time = _sorted(model, data)
+    steps = np.diff(time)[np.diff(subject) == 0]
+    if not len(steps):
+        raise InputError(f"Each {model.subject!r} has one row, so there is no path over time. Check `subject`.")
+    spans = pd.Series(time).groupby(subject).agg(np.ptp)
+    unit = float(np.sqrt(np.median(steps) * spans[spans > 0].median()))
+    channels = Scaling.learn(data, model.channels, "channel")
+    return Design(channels, list(model.factors), model.q, model.link == "index", unit, 4.0, list(FIRST_FREQUENCY))
+
+
+def _sorted(model: FunctionalFactors, data: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    column = data[model.time]
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        raise InputError(f"The time {model.time!r} must hold numbers or dates, not `levels`.")
+    elapsed = column - column.min()
+    time = (elapsed / pd.Timedelta(hours=1) if column.dtype.kind == "M" else elapsed).to_numpy(dtype=float)
+    subject = pd.factorize(data[model.subject].astype(str), sort=True)[0] if model.subject else np.zeros(len(data), int)
+    order = np.lexsort([time, subject])
+    repeated = order[1:][(np.diff(time[order]) == 0) & (np.diff(subject[order]) == 0)]
+    if len(repeated):
+        cure = (
+            "Average them"
+            if model.subject
+            else "If the rows are several series, name the column that tells them apart as `subject`"
+        )
+        within = f" for {model.subject} {data[model.subject].iloc[repeated[0]]!r}" if model.subject else ""
+        raise InputError(f"The time {column.iloc[repeated[0]]} is repeated in {model.time!r}{within}. {cure}.")
+    return order, subject[order], time[order]

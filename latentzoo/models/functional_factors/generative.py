@@ -1,0 +1,79 @@
+"""FunctionalFactors' parameters, and its generative story in PyMC."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.models.functional_factors.design import Design
+from latentzoo.models.functional_factors.starts import starts
+from latentzoo.priors import Parameter, declare
+from latentzoo.priors.neighbours import path_variable
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from latentzoo.models.functional_factors import FunctionalFactors
+
+
+def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Model:
+    """factor[k](.) ~ nearest-neighbour GP over time, then standardised
+    link[j]      ~ GP, as basis functions with normal weights
+    channel[j](t) = link[j](the factors that Q selects, at t) + noise
+
+    Variables that end in `_raw` are on standardised columns, with rows sorted by subject and time.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    series, scaling = design.series(model, data), design.channels
+    start = starts(model, design, series)[0]
+    with pm.Model(coords={"row": range(len(data))}) as story:
+        p = declare(parameters(model, design), start)
+        paths = pt.stack(
+            [
+                path_variable(f"path_{k}_raw", series.lags, p["lengthscale_raw"][k], initval=start["paths"][:, k])
+                for k in range(len(design.factors))
+            ],
+            axis=1,
+        )
+        paths = (paths - paths.mean(axis=0)) / paths.std(axis=0)
+        index = (
+            pm.Normal("index_raw", shape=len(start["index_raw"]), initval=start["index_raw"])
+            if len(start["index_raw"])
+            else None
+        )
+
+        mean = pt.zeros(series.values.shape)
+        for number, group in enumerate(design.groups):
+            sd = group.basis.prior_sd(p["link_amplitude"][group.channels], p["link_lengthscale"][group.channels])
+            weights = pm.Normal(f"link_{number}_raw", shape=(len(group.channels), len(group.basis.orders)))
+            basis = group.basis.values(group.inputs(paths, index), join=pt.concatenate)
+            mean = mean[:, group.channels].set(basis @ (sd * weights).T)
+
+        sigma = pm.Deterministic(
+            "sigma", scaling.scale * pt.sqrt(model.noise_floor**2 + p["noise_raw"] ** 2), dims="channel"
+        )
+        row, j = np.nonzero(~np.isnan(series.values))
+        pm.Normal(
+            "channels",
+            scaling.restore(mean)[row, j],
+            sigma[j],
+            observed=scaling.restore(series.values)[row, j],
+        )
+        pm.Deterministic("lengthscale", design.time_unit * p["lengthscale_raw"], dims="factor")
+        pm.Deterministic("path", paths[np.argsort(series.order)], dims=("row", "factor"))
+    return story
+
+
+def parameters(model: FunctionalFactors, design: Design) -> list[Parameter]:
+    """Those that both forms share."""
+    channels = {"channel": design.channels.names}
+    return [
+        Parameter("lengthscale_raw", model.prior("lengthscale"), {"factor": design.factors}),
+        Parameter("noise_raw", model.prior("noise"), channels),
+        Parameter("link_amplitude", model.prior("link_amplitude"), channels),
+        Parameter("link_lengthscale", model.prior("link_lengthscale"), channels),
+    ]

@@ -1,0 +1,181 @@
+"""Starting paths. With links that are not monotone, the start decides which mode is found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from latentzoo.models.functional_factors import links
+from latentzoo.models.functional_factors.design import Design, Group, Series
+from latentzoo.models.functional_factors.embeddings import embeddings
+from latentzoo.models.pairwise import standardised
+from latentzoo.models.records import Point
+from latentzoo.priors.links import Basis
+
+if TYPE_CHECKING:
+    from latentzoo.models.functional_factors import FunctionalFactors
+
+GRID = np.linspace(-3, 3, 49)
+KEPT = 3
+
+
+def starts(model: FunctionalFactors, design: Design, series: Series) -> list[Point]:
+    """The best candidates for each factor, put together and refined. Best first."""
+    frame = pd.DataFrame(series.values).groupby(series.subject, group_keys=False)
+    filled = np.nan_to_num(frame.apply(lambda rows: rows.interpolate(limit_direction="both")).to_numpy())
+    smooth = _smoothed(filled, series)
+    candidates = [_candidates(design, series, smooth, k) for k in range(len(design.factors))]
+    found = [_refine(model, design, series, np.column_stack(paths)) for paths in zip(*candidates)]
+    return sorted(found, key=lambda point: np.log(point["noise_raw"]).sum())[:KEPT]
+
+
+def _smoothed(values: np.ndarray, series: Series) -> np.ndarray:
+    step = np.diff(values, axis=0) * (np.diff(series.subject) == 0)[:, None] / 5
+    return values + np.pad(step, ((0, 1), (0, 0))) - np.pad(step, ((1, 0), (0, 0)))
+
+
+def _candidates(design: Design, series: Series, values: np.ndarray, k: int) -> list[np.ndarray]:
+    """Embed the factor's pure channels or, without two of them, take what all of its patterns have in common."""
+    patterns, pure = np.unique(design.q[design.q[:, k]], axis=0), design.q[:, k] & (design.q.sum(axis=1) == 1)
+    if pure.sum() >= 2:
+        patterns = patterns[patterns.sum(axis=1) == 1]
+    follows = np.diff(series.subject) == 0
+    each = [embeddings(values[:, (design.q == pattern).all(axis=1)], pattern.sum(), follows) for pattern in patterns]
+    bases = (np.hstack([np.linalg.qr(block)[0] for block in blocks]) for blocks in zip(*each))
+    paths = [_tamed(np.linalg.svd(basis, full_matrices=False)[0][:, 0]) for basis in bases]
+    if pure.sum() < 2:
+        return paths
+    curve = _Curve(Basis(1, design.boundary, design.frequency[0]), series, series.values[:, pure])
+    ranked = sorted(map(curve.settle, paths), key=lambda pair: pair[0])
+    ranked[0] = curve.untangle(*ranked[0])
+    return [path for _, path in ranked[:KEPT]]
+
+
+def _tamed(path: np.ndarray) -> np.ndarray:
+    """Mostly normal scores, which undo the stretch that a steep link puts into an embedding."""
+    scores = ndtri((np.argsort(np.argsort(path)) + 0.5) / len(path))
+    return standardised((2 * scores + np.clip(standardised(path[:, None])[:, 0], -3, 3))[:, None])[:, 0]
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """One factor and its pure channels, in a form that is cheap enough to search."""
+
+    basis: Basis
+    series: Series
+    values: np.ndarray
+
+    def settle(self, path: np.ndarray, rounds: int = 4) -> tuple[float, np.ndarray]:
+        """Alternate between the links and the path. Returns minus a rough log posterior, and the path."""
+        seen, cells = ~np.isnan(self.values), np.nan_to_num(self.values)
+        sd = self.basis.prior_sd(np.ones(1), np.full(1, 0.9))
+        on_grid, filled = self.basis.values([GRID]) * sd, cells
+        for last in [False] * rounds + [True]:
+            at = self.basis.values([path]) * sd
+            hat = np.linalg.solve(at.T @ at + 0.1 * np.eye(at.shape[1]), at.T)
+            for _ in range(3):
+                filled = np.where(seen, cells, at @ (weights := hat @ filled))
+            variance = np.sum((filled - at @ weights) ** 2, axis=0) / seen.sum(axis=0) + 0.005
+            scale = _lengthscales(self.series, path[:, None])
+            if not last:
+                curves = on_grid @ weights
+                cost = (seen / variance) @ curves.T**2 / 2 - (cells / variance) @ curves.T
+                states = links.likeliest_states(cost, GRID[:, None], self.series, scale)
+                path = _tamed(_smoothed(states, self.series)[:, 0] + 1e-3 * path)
+        return float(seen.sum(axis=0) @ np.log(variance) / 2 - len(path) * np.log(scale[0])), path
+
+    def untangle(self, misfit: float, path: np.ndarray) -> tuple[float, np.ndarray]:
+        """Mend pieces of the curve that were joined in the wrong order, which makes the path jump."""
+        for _ in range(6):
+            trials = (self.settle(_tamed(moved), rounds=2) for moved in _rejoined(path, self.series))
+            better, found = min(trials, key=lambda pair: pair[0])
+            if better > misfit - 2:
+                break
+            misfit, path = self.settle(found)
+        return misfit, path
+
+
+def _rejoined(path: np.ndarray, series: Series, tried: int = 6) -> list[np.ndarray]:
+    """Cut the path's range in two places, and reverse or swap the pieces. The moves that leave it smoothest."""
+    share = (np.argsort(np.argsort(path)) + 0.5) / len(path)
+    follows, moves = np.diff(series.subject) == 0, []
+    for low, high in combinations(np.linspace(0, 1, 21), 2):
+        inside = (low < share) & (share < high)
+        if high - low < 0.99:
+            moves.append(np.where(inside, low + high - share, share))
+        if low > 0:
+            swapped = np.where(inside, share - low, np.where(share < low, share + high - low, share))
+            moves += [swapped, np.where(inside, high - share, swapped), np.where(share < low, high - share, swapped)]
+    roughness = np.sum(np.diff(moves, axis=1)[:, follows] ** 2, axis=1)
+    return [moves[i] for i in np.argsort(roughness)[:tried]]
+
+
+def _refine(model: FunctionalFactors, design: Design, series: Series, paths: np.ndarray) -> Point:
+    """Alternate between the links and a global search for each path, which frees stretches on a wrong branch."""
+    channels, factors = design.q.shape
+    paths, grid = standardised(paths), GRID
+    point = {
+        "noise_raw": np.full(channels, 0.5),
+        "link_amplitude": np.ones(channels),
+        "link_lengthscale": np.full(channels, 1.2),
+        "index_raw": _index_directions(design, series, paths),
+        "path_mean": np.zeros(factors),
+        "path_log_sd": np.zeros(factors),
+    }
+    seen, filled = ~np.isnan(series.values), np.nan_to_num(series.values)
+    for last in (False, False, True):
+        point |= {"paths": paths, "lengthscale_raw": _lengthscales(series, paths)}
+        point = links.fit_weights(design, point, series, point["noise_raw"])
+        residuals = series.values - links.evaluate(design, point, paths)
+        point["noise_raw"] = np.maximum(np.nanstd(residuals, axis=0), model.noise_floor)
+        for k in range(0 if last else factors):
+            cost = np.zeros((len(paths), len(grid)))
+            for group in (group for group in design.groups if k in group.factors):
+                curves = _along(group, point, paths, k, grid)
+                for j, curve in zip(group.channels, curves):
+                    cost += seen[:, j, None] * ((filled[:, j, None] - curve) / point["noise_raw"][j]) ** 2 / 2
+            paths[:, k] = links.likeliest_states(
+                cost + 0.02 * grid**2, grid[:, None], series, point["lengthscale_raw"][k]
+            )[:, 0]
+        paths = standardised(_smoothed(paths, series) + 1e-3 * point["paths"])
+    return point
+
+
+def _along(group: Group, point: Point, paths: np.ndarray, k: int, grid: np.ndarray) -> np.ndarray:
+    """Shape (channels, rows or 1, grid): the group's links as factor k runs over the grid."""
+    weights = point["link_weights"][group.weights].reshape(len(group.channels), -1)
+    rows = paths[:1] if len(group.factors) == 1 else paths
+    curves = []
+    for value in grid:
+        moved = np.where(np.arange(paths.shape[1]) == k, value, rows)
+        curves.append(weights @ group.basis.values(group.inputs(moved, point["index_raw"])).T)
+    return np.stack(curves, axis=-1)
+
+
+def _lengthscales(series: Series, paths: np.ndarray) -> np.ndarray:
+    """A Matern 3/2 path of variance 1 has a mean squared slope of 3 / lengthscale^2."""
+    within = np.diff(series.subject) == 0
+    steps, changes = np.diff(series.time)[within], np.diff(paths, axis=0)[within]
+    usual = (steps >= np.quantile(steps, 0.2)) & (steps <= np.quantile(steps, 0.8) * 1.001)
+    return np.sqrt(3 * np.mean(steps[usual] ** 2) / (np.mean(changes[usual] ** 2, axis=0) + 1e-6))
+
+
+def _index_directions(design: Design, series: Series, paths: np.ndarray) -> np.ndarray:
+    """For each index, the best of many directions for a polynomial fit."""
+    found = [np.zeros(0)]
+    for group in (group for group in design.groups if group.index):
+        seen = np.flatnonzero(~np.isnan(series.values[:, group.channels[0]]))
+        seen = seen[:: 1 + len(seen) // 500]
+        y, candidates = (
+            series.values[seen, group.channels[0]],
+            np.random.default_rng(0).normal(size=(40 * len(group.factors), len(group.factors))),
+        )
+        candidates /= np.linalg.norm(candidates, axis=1, keepdims=True)
+        powers = (candidates @ paths[np.ix_(seen, group.factors)].T)[:, :, None] ** np.arange(7)
+        found.append(candidates[np.argmax(np.sum((y @ np.linalg.qr(powers)[0]) ** 2, axis=1))])
+    return np.concatenate(found)

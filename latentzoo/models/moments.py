@@ -1,0 +1,95 @@
+"""Sample cumulants of orders 2 to 4, their precision, and least squares on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+
+type Index = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Cumulants:
+    indices: Sequence[Index]
+    """The columns of each cumulant."""
+    values: np.ndarray
+    covariance: np.ndarray
+    """Of `values`, from their influence functions."""
+    rows: int
+
+    @classmethod
+    def of(cls, centered: np.ndarray, indices: Sequence[Index]) -> Self:
+        """From columns with mean 0. Each cumulant uses the rows that have all of its columns."""
+        columns = np.ascontiguousarray(centered.T)
+        means: dict[Index, float] = {}
+
+        def mean(index: Index) -> float:
+            if index not in means:
+                product = columns[list(index)].prod(axis=0)
+                means[index] = np.nansum(product) / max(np.sum(~np.isnan(product)), 1)
+            return means[index]
+
+        def splits(index: Index, size: int) -> list[tuple[Index, Index]]:
+            chosen = combinations(range(len(index)), size)
+            return [
+                (tuple(index[i] for i in own), tuple(x for i, x in enumerate(index) if i not in own)) for own in chosen
+            ]
+
+        def influence(index: Index, part: np.ndarray) -> np.ndarray:
+            own = part[list(index)].prod(axis=0) - mean(index)
+            for (single,), rest in splits(index, 1) if len(index) > 2 else ():
+                own -= mean(rest) * part[single]
+            for pair, rest in splits(index, 2) if len(index) == 4 else ():
+                own -= mean(rest) * (part[pair[0]] * part[pair[1]] - mean(pair))
+            return own
+
+        products, seen = np.zeros((len(indices),) * 2), np.zeros(len(indices))
+        for start in range(0, len(centered), 10_000):
+            influences = np.array([influence(index, columns[:, start : start + 10_000]) for index in indices])
+            absent = np.isnan(influences)
+            influences[absent] = 0
+            products, seen = products + influences @ influences.T, seen + np.sum(~absent, axis=1)
+        values = [mean(x) - sum(mean(a) * mean(b) / 2 for a, b in splits(x, 2) if len(x) == 4) for x in indices]
+        covariance = products / np.outer(np.maximum(seen, 1), np.maximum(seen, 1)) + np.diag(1e6 * (seen < 10))
+        return cls(indices, np.array(values), covariance, len(centered))
+
+    def whitener(self, shrinkage: float) -> np.ndarray:
+        """W such that |W (values - truth)|^2 is about chi-square, with the correlations shrunk by `shrinkage`."""
+        shrunk = (1 - shrinkage) * self.covariance + shrinkage * np.diag(np.diag(self.covariance))
+        return scipy.linalg.solve_triangular(np.linalg.cholesky(shrunk), np.eye(len(shrunk)), lower=True)
+
+
+def least_squares(
+    residuals: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], starts: np.ndarray, steps: int = 100
+) -> tuple[np.ndarray, np.ndarray]:
+    """Levenberg-Marquardt from many starts at once. Returns the solutions and their misfits, best first.
+
+    `residuals` maps (starts, parameters) to residuals (starts, moments) and their Jacobian (starts, parameters, moments).
+    """
+    at, damping, active = starts.copy(), np.full(len(starts), 0.1), np.arange(len(starts))
+    residual, jacobian = residuals(at)
+    misfit = np.sum(residual**2, axis=1)
+    for _ in range(steps):
+        normal = jacobian[active] @ jacobian[active].mT
+        typical = np.trace(normal, axis1=1, axis2=2) / normal.shape[1] + 1e-12
+        normal += (damping[active] * typical)[:, None, None] * np.eye(normal.shape[1])
+        trial = at[active] - np.linalg.solve(normal, jacobian[active] @ residual[active, :, None])[..., 0]
+        new_residual, new_jacobian = residuals(trial)
+        gain = misfit[active] - np.sum(new_residual**2, axis=1)
+        better = gain > 0
+        moved = active[better]
+        at[moved], residual[moved], jacobian[moved] = (
+            trial[better],
+            new_residual[better],
+            new_jacobian[better],
+        )
+        misfit[moved] -= gain[better]
+        done = np.where(better, (gain < 1e-4 * misfit[active] + 1e-3) & (damping[active] < 1e-3), damping[active] > 1e4)
+        damping[active] = np.where(better, np.maximum(damping[active] / 5, 1e-10), damping[active] * 4)
+        if not len(active := active[~done]):
+            break
+    order = np.argsort(misfit)
+    return at[order], misfit[order]

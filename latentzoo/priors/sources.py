@@ -1,0 +1,115 @@
+"""A non-Gaussian source with mean 0 and variance 1: a few normals that differ only in location.
+
+Its parameters are the components' log odds, and the gaps between them in units of their common sd.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentzoo.kernels import inlined
+from latentzoo.priors.parameters import Parameter
+from latentzoo.priors.prior import Prior
+
+SOURCE_PRIORS = {"source_odds": Prior("Normal", sigma=2), "source_gap": Prior("Gamma", alpha=8, beta=3)}
+
+
+class Law(NamedTuple):
+    """Sources run along the last axis of `spread`, and the one before it of the others."""
+
+    weight: Any
+    location: Any
+    spread: Any
+
+    def skew(self) -> np.ndarray:
+        return np.sum(self.weight * self.location**3, axis=-1)
+
+    def density(self, x: np.ndarray) -> np.ndarray:
+        """With a new last axis for `x`."""
+        z = (x - self.location[..., None]) / self.spread[..., None, None]
+        return (
+            np.sum(self.weight[..., None] * np.exp(-(z**2) / 2), axis=-2) / self.spread[..., None] / np.sqrt(2 * np.pi)
+        )
+
+    def locations(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Shape (rows, sources): each row's component's location."""
+        chosen = np.sum(rng.random((rows, len(self.weight), 1)) > np.cumsum(self.weight, axis=1)[:, :-1], axis=2)
+        return self.location[np.arange(len(self.weight)), chosen]
+
+
+def source_parameters(prior: Any, sources: Mapping[str, Sequence[Any]], components: int) -> list[Parameter]:
+    """`prior` looks a prior up by name; `sources` is one dimension."""
+    return [
+        Parameter("source_odds", prior("source_odds"), {**sources, "component": range(components)}),
+        Parameter("source_gap", prior("source_gap"), {**sources, "gap": range(components - 1)}),
+    ]
+
+
+def law(odds: Any, gaps: Any, components: int) -> Law:
+    """For arrays and tensors."""
+    weight = np.exp(odds) / np.exp(odds).sum(axis=-1, keepdims=True)
+    location = gaps @ np.tri(components, components - 1, -1).T
+    location = location - (weight * location).sum(axis=-1, keepdims=True)
+    spread = (1 + (weight * location * location).sum(axis=-1)) ** -0.5
+    return Law(weight, location * spread[..., None], spread)
+
+
+def fit_law(values: np.ndarray, components: int) -> tuple[np.ndarray, np.ndarray]:
+    """Odds and gaps for each standardised column, by EM on its quantiles."""
+    x = np.quantile(values, (np.arange(1000) + 0.5) / 1000, axis=0).T[:, None]
+    location = np.linspace(x[:, 0, 60], x[:, 0, -1], components + 1, axis=1)[:, :-1, None]
+    location = np.where(
+        np.mean(x**3, axis=2, keepdims=True) < 0, location - location[:, -1:] + x[..., -60, None], location
+    )
+    weight, variance = np.ones(location.shape), np.diff(location[:, :2], axis=1) ** 2 / 6 + 0.01
+    for _ in range(30):
+        share = weight * np.exp(-((x - location) ** 2) / (2 * variance)) + 1e-300
+        share /= share.sum(axis=1, keepdims=True)
+        weight = share.mean(axis=2, keepdims=True)
+        location = np.mean(share * x, axis=2, keepdims=True) / weight
+        variance = np.mean(np.sum(share * (x - location) ** 2, axis=1, keepdims=True), axis=2, keepdims=True) + 0.01
+    odds = np.log(weight[..., 0] + 1e-3)
+    return odds - odds.mean(axis=1, keepdims=True), (np.diff(location, axis=1) / np.sqrt(variance))[..., 0].clip(0.5, 8)
+
+
+@inlined
+def law_values(odds: np.ndarray, gaps: np.ndarray) -> Law:
+    """`law` for kernels, from flat arrays."""
+    sources = len(odds) - len(gaps)
+    count = len(odds) // sources
+    weight, location, spread = np.empty((sources, count)), np.zeros((sources, count)), np.empty(sources)
+    for s in range(sources):
+        summed, mean, variance = 0.0, 0.0, 1.0
+        for a in range(count):
+            weight[s, a] = np.exp(odds[s * count + a])
+            location[s, a] = location[s, a - 1] + gaps[s * count - s + a - 1] if a else 0.0
+            summed, mean = summed + weight[s, a], mean + weight[s, a] * location[s, a]
+        for a in range(count):
+            weight[s, a], location[s, a] = weight[s, a] / summed, location[s, a] - mean / summed
+            variance += weight[s, a] * location[s, a] * location[s, a]
+        spread[s] = 1 / np.sqrt(variance)
+        for a in range(count):
+            location[s, a] *= spread[s]
+    return Law(weight, location, spread)
+
+
+@inlined
+def law_gradient(at: Law, d: Law) -> tuple[np.ndarray, np.ndarray]:
+    """In the odds and the gaps. `d.weight` is the gradient in the log weights."""
+    sources, count = at.weight.shape
+    d_odds, d_gaps = np.empty(sources * count), np.empty(sources * count - sources)
+    for s in range(sources):
+        spread, shrink, shift, rows, above = at.spread[s], d.spread[s] * at.spread[s], 0.0, 0.0, 0.0
+        for a in range(count):
+            shrink += d.location[s, a] * at.location[s, a]
+            shift += d.location[s, a]
+            rows += d.weight[s, a]
+        for a in range(count - 1, -1, -1):
+            weight, location = at.weight[s, a], at.location[s, a]
+            excess = location * location + spread * spread - 1
+            d_odds[s * count + a] = d.weight[s, a] - weight * (rows + shift * location + shrink * excess / 2)
+            above += spread * (d.location[s, a] - weight * (shift + shrink * location))
+            if a:
+                d_gaps[s * count - s + a - 1] = above
+    return d_odds, d_gaps

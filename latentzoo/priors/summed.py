@@ -1,0 +1,265 @@
+"""The likelihood of rows = a sum of independent discrete sources + normal noise, with the sources summed out.
+
+Each source takes one of a few nodes, and each node adds a vector to the mean. All combinations share one
+covariance, so a row's exponent is a sum of one term for each source, and of a term for the combination
+that no row enters. Split the sources into two halves, and the sum over combinations is a matrix product.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentzoo.kernels import borrowing, inlined, lanes, lapack
+from latentzoo.kernels.lanes import WIDTH, accumulate, load, store, total
+from latentzoo.kernels.special import LOG_2PI, exp, log
+
+
+class Rows(NamedTuple):
+    """Sorted by pattern of missing cells. Each pattern is padded to whole lanes."""
+
+    values: np.ndarray
+    """(rows / 8, columns, 8), 0 where missing."""
+    weight: np.ndarray
+    """1, or 0 for padding."""
+    edges: np.ndarray
+    """(patterns + 1)"""
+    present: np.ndarray
+    """(patterns, columns)"""
+    cross: np.ndarray
+    """(patterns, columns, columns)"""
+    pointwise: np.ndarray
+    """If not empty, receives each row's log-likelihood."""
+
+
+@inlined
+def summed_likelihood(
+    covariance: np.ndarray, shifts: np.ndarray, log_weight: np.ndarray, rows: Rows
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """`shifts` is (sources x nodes, columns), `log_weight` (sources, nodes). Returns the value and three gradients."""
+    (sources, nodes), (every, columns) = log_weight.shape, shifts.shape
+    half = sources // 2
+    digits = _digits(0, half, nodes), _digits(half, sources, nodes)
+    value, d_covariance = 0.0, np.zeros((columns, columns))
+    d_shifts, d_log_weight = np.zeros((every, columns)), np.zeros((sources, nodes))
+    work = lanes.empty(2 * (every + len(digits[0]) + len(digits[1])) * WIDTH)
+    for g in range(len(rows.present)):
+        precision, constant = _precision(covariance, rows.present[g])
+        pulled = np.dot(shifts, precision)
+        overlap, own = np.dot(pulled, lapack.transpose(shifts)), np.empty(every)
+        for n in range(every):
+            own[n] = log_weight[n // nodes, n % nodes] - overlap[n, n] / 2
+        coupling = _coupling(overlap, digits)
+        by_lane = lanes.zeros(coupling.size * WIDTH), lanes.zeros(every * columns * WIDTH)
+        value += _sum_rows(rows, g, pulled, own, coupling, digits, nodes, constant, work, by_lane)
+        if len(rows.pointwise):
+            _subtract_lengths(rows, g, precision)
+        counts, tilted = _totals(by_lane[0], len(coupling)), _totals(by_lane[1], every)
+
+        # The gradient is the expectation of the one with the nodes known.
+        together, count = _pair_counts(counts, coupling, digits, every), 0.0
+        for n in range(every):
+            d_log_weight[n // nodes, n % nodes] += together[n, n]
+            count += together[n, n] / sources
+        left = np.dot(together, shifts)
+        _add(left, tilted, -1.0)
+        _add(d_shifts, np.dot(left, precision), -1.0)
+        scatter = np.dot(lapack.transpose(shifts), left)
+        _add(scatter, np.dot(lapack.transpose(tilted), shifts), -1.0)
+        _add(scatter, rows.cross[g], 1.0)
+        _add(d_covariance, np.dot(np.dot(precision, scatter), precision), 0.5)
+        _add(d_covariance, precision, -count / 2)
+        for a in range(columns):
+            for b in range(columns):
+                value -= precision[a, b] * rows.cross[g, a, b] / 2
+    return value, d_covariance, d_shifts, d_log_weight
+
+
+@borrowing
+def _add(to: np.ndarray, term: np.ndarray, factor: float) -> None:
+    for i in range(to.shape[0]):
+        for j in range(to.shape[1]):
+            to[i, j] += factor * term[i, j]
+
+
+@inlined
+def _digits(first: int, last: int, nodes: int) -> np.ndarray:
+    """(combinations, sources): the place in `shifts` of each source's node."""
+    combinations = 1
+    for _ in range(first, last):
+        combinations *= nodes
+    digits = np.empty((combinations, last - first), np.uint64)
+    for c in range(combinations):
+        rest = c
+        for s in range(first, last):
+            digits[c, s - first], rest = s * nodes + rest % nodes, rest // nodes
+    return digits
+
+
+@inlined
+def _precision(covariance: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of the present columns, with zeros for the others, and log|2 pi covariance|."""
+    matrix, constant = np.empty(covariance.shape), 0.0
+    for a in range(len(matrix)):
+        for b in range(len(matrix)):
+            matrix[a, b] = covariance[a, b] * present[a] * present[b]
+        matrix[a, a] += 1 - present[a]
+        constant += present[a] * LOG_2PI
+    constant += lapack.cholesky(matrix)
+    inverse = lapack.inverse(matrix)
+    for a in range(len(matrix)):
+        for b in range(len(matrix)):
+            matrix[a, b] = inverse[a, b] * present[a] * present[b]
+    return matrix, constant
+
+
+@inlined
+def _coupling(overlap: np.ndarray, digits: tuple) -> np.ndarray:
+    """(combinations of the first half, of the second): exp(-the overlaps of all pairs of their nodes)."""
+    first, second = digits
+    flat, inner, row = (
+        lanes.zeros(lanes.padded(len(first) * len(second))),
+        np.zeros(len(second)),
+        np.empty(len(overlap)),
+    )
+    for j in range(len(second)):
+        for s in range(second.shape[1]):
+            for t in range(s):
+                inner[j] += overlap[second[j, s], second[j, t]]
+    for i in range(len(first)):
+        own = 0.0
+        row[:] = 0.0
+        for s in range(first.shape[1]):
+            own += row[first[i, s]]
+            for n in range(len(row)):
+                row[n] += overlap[first[i, s], n]
+        for j in range(len(second)):
+            entry = own + inner[j]
+            for s in range(second.shape[1]):
+                entry += row[second[j, s]]
+            flat[i * len(second) + j] = -entry
+    for at in range(0, len(flat), WIDTH):
+        store(flat, at, lanes.where_positive(load(flat, at) - 690.0, np.nan, exp(load(flat, at))))
+    return flat[: len(first) * len(second)].reshape(len(first), len(second))
+
+
+@borrowing
+def _sum_rows(
+    rows: Rows,
+    g: int,
+    pulled: np.ndarray,
+    own: np.ndarray,
+    coupling: np.ndarray,
+    digits: tuple,
+    nodes: int,
+    constant: float,
+    work: np.ndarray,
+    by_lane: tuple,
+) -> float:
+    """One pattern's rows, eight at a time. `by_lane` gains the combinations' counts, short of their
+    coupling, and the sum of the rows weighted by their posterior for each node.
+    """
+    (counts, tilted), (first, second), (every, columns) = by_lane, digits, pulled.shape
+    # `work` holds each node's term, then its posterior; each half's products; and their sums over the other half.
+    shares, left, right = every * WIDTH, 2 * every * WIDTH, (2 * every + len(first)) * WIDTH
+    sums, values, value = (len(first) + len(second)) * WIDTH, rows.values, lanes.full(0.0)
+    for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
+        each = lanes.full(-constant / 2)
+        for start in range(0, every, nodes):
+            top = lanes.full(-np.inf)
+            for n in range(start, start + nodes):
+                term = lanes.full(own[np.uint64(n)])
+                for a in range(columns):
+                    term += load(values, row * columns + a * WIDTH) * pulled[np.uint64(n), a]
+                store(work, n * WIDTH, term)
+                top = lanes.maximum(term, top)
+            for n in range(start, start + nodes):
+                store(work, n * WIDTH, exp(load(work, n * WIDTH) - top))
+                store(work, shares + n * WIDTH, 0.0)
+            each += top
+        _products(work, first, left)
+        _products(work, second, right)
+        summed = lanes.full(1e-300)
+        for i in range(len(first)):
+            across = lanes.full(0.0)
+            for j in range(len(second)):
+                across += load(work, right + j * WIDTH) * coupling[i, j]
+            across *= load(work, left + i * WIDTH)
+            store(work, sums + left + i * WIDTH, across)
+            summed += across
+        each += log(summed)
+        value += each * load(rows.weight, row)
+        if len(rows.pointwise):
+            store(rows.pointwise, row, each)
+
+        scale = load(rows.weight, row) / summed
+        for j in range(len(second)):
+            down, factor = lanes.full(0.0), load(work, right + j * WIDTH) * scale
+            for i in range(len(first)):
+                both = load(work, left + i * WIDTH) * factor
+                accumulate(counts, (i * len(second) + j) * WIDTH, both)
+                down += both * coupling[i, j]
+            for s in range(second.shape[1]):
+                accumulate(work, shares + np.int64(second[j, s]) * WIDTH, down)
+        for i in range(len(first)):
+            for s in range(first.shape[1]):
+                accumulate(work, shares + np.int64(first[i, s]) * WIDTH, load(work, sums + left + i * WIDTH) * scale)
+        for n in range(every):
+            share = load(work, shares + n * WIDTH)
+            for a in range(columns):
+                accumulate(tilted, (n * columns + a) * WIDTH, share * load(values, row * columns + a * WIDTH))
+    return total(value)
+
+
+@borrowing
+def _products(work: np.ndarray, digits: np.ndarray, to: int) -> None:
+    for c in range(len(digits)):
+        product = lanes.full(1.0)
+        for s in range(digits.shape[1]):
+            product *= load(work, np.int64(digits[c, s]) * WIDTH)
+        store(work, to + c * WIDTH, product)
+
+
+@borrowing
+def _subtract_lengths(rows: Rows, g: int, precision: np.ndarray) -> None:
+    columns = len(precision)
+    for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
+        for a in range(columns):
+            pull = lanes.full(0.0)
+            for b in range(columns):
+                pull += load(rows.values, row * columns + b * WIDTH) * precision[a, b]
+            accumulate(rows.pointwise, row, pull * load(rows.values, row * columns + a * WIDTH) * -0.5)
+
+
+@inlined
+def _totals(by_lane: np.ndarray, rows: int) -> np.ndarray:
+    totals = np.empty((rows, len(by_lane) // WIDTH // rows))
+    for i in range(rows):
+        for j in range(totals.shape[1]):
+            totals[i, j] = total(load(by_lane, (i * totals.shape[1] + j) * WIDTH))
+    return totals
+
+
+@inlined
+def _pair_counts(counts: np.ndarray, coupling: np.ndarray, digits: tuple, every: int) -> np.ndarray:
+    """(sources x nodes, sources x nodes): the expected number of rows that have both nodes."""
+    first, second = digits
+    together, row, down = np.zeros((every, every)), np.empty(every), np.zeros(len(second))
+    for i in range(len(first)):
+        across = 0.0
+        row[:] = 0.0
+        for j in range(len(second)):
+            count = counts[i, j] * coupling[i, j]
+            across, down[j] = across + count, down[j] + count
+            for s in range(second.shape[1]):
+                row[second[j, s]] += count
+        for s in range(first.shape[1]):
+            for t in range(first.shape[1]):
+                together[first[i, s], first[i, t]] += across
+            for n in range(every):
+                together[first[i, s], n] += row[n]
+                together[n, first[i, s]] += row[n]
+    for j in range(len(second)):
+        for s in range(second.shape[1]):
+            for t in range(second.shape[1]):
+                together[second[j, s], second[j, t]] += down[j]
+    return together

@@ -1,0 +1,72 @@
+import warnings
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import latentzoo as lz
+from latentzoo.inference.density import Density
+from latentzoo.models.registry import MODELS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SMALL = {
+    "ideal-point": {"n": 400, "items": 6, "correlation": 0.4, "missing": 0.05},
+    "grouped-outcomes": {"n": 200, "outcomes": 7, "domains": 2, "covariates": 1},
+    "functional-factors": {"n": 60, "channels": 5, "factors": 1, "monotone": True, "lengthscale": 4.0},
+    "multivariate-measurement": {"n": 300, "factors": 2, "width": 2, "noise": 0.7},
+}
+
+
+@cache
+def small_fit(name):
+    simulation = lz.simulate(name, seed=1, **SMALL[name])
+    return simulation, lz.fit(simulation.model, simulation.data, seed=1)
+
+
+@pytest.fixture(params=list(MODELS))
+def each_model(request):
+    """A small simulation of each registered model, and its default fit."""
+    return small_fit(request.param)
+
+
+@pytest.fixture
+def fitted():
+    return small_fit
+
+
+@pytest.fixture
+def quick():
+    """A short run, for tests that do not need it to converge."""
+
+    def fit(model, data, **settings):
+        with warnings.catch_warnings(action="ignore", category=lz.ConvergenceWarning):
+            return lz.fit(model, data, **{"seed": 1, "draws": 100, "chains": 2, **settings})
+
+    return fit
+
+
+@pytest.fixture
+def collapsed():
+    """The read model, its cleaned data, its design and its target."""
+
+    def prepare(model, data):
+        model, table = model.read(data)
+        rng = np.random.default_rng(0)
+        design = model.design(table.used, rng)
+        return model, table.used, design, model.target(design, table.used, rng)
+
+    return prepare
+
+
+@pytest.fixture
+def assert_gradient():
+    def check(target, step=1e-5):
+        density, rng = Density(target), np.random.default_rng(0)
+        theta = density.flatten(target.starts[0]) + 0.05 * rng.standard_normal(density.size)
+        differences = [density(theta + e)[0] - density(theta - e)[0] for e in step * np.eye(density.size)]
+        np.testing.assert_allclose(density(theta)[1], np.array(differences) / (2 * step), rtol=1e-4, atol=1e-3)
+
+    return check
