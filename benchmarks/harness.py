@@ -9,6 +9,7 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -153,11 +154,14 @@ def attempt(function, *arguments):
         return reason
 
 
-def study(name, task, replicates):
+@cache
+def _workers():
+    return ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), partial(threadpool_limits, 1))
+
+
+def study(name, task, replicates, seed=0):
     """Finished replicates stay in benchmarks/results, so that a rerun resumes. Delete it to start afresh."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
-        found = lz.run_study(task, replicates, executor=pool, folder=RESULTS / name, name=name)
+    found = lz.run_study(task, replicates, seed=seed, executor=_workers(), folder=RESULTS / name, name=name)
     if found.failed:
         print(found.table["error"].value_counts().to_string(), file=sys.stderr)
     return found.table

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from latentzoo import datasets as datasets
     from latentzoo.data.frames import read_table as read_table
+    from latentzoo.discovery import discover as discover
     from latentzoo.errors import ConvergenceWarning as ConvergenceWarning
     from latentzoo.errors import InputError as InputError
     from latentzoo.fitting import Fit as Fit
     from latentzoo.fitting import fit as fit
     from latentzoo.fitting import load as load
+    from latentzoo.models.causal_graph import CausalGraph as CausalGraph
     from latentzoo.models.functional_factors import FunctionalFactors as FunctionalFactors
     from latentzoo.models.grouped_outcomes import GroupedOutcomes as GroupedOutcomes
     from latentzoo.models.ideal_point import IdealPoint as IdealPoint
@@ -25,6 +27,8 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `latentzoo --help` answers at once.
 _HOMES = {
+    "CausalGraph": "models.causal_graph",
+    "discover": "discovery",
     "ConvergenceWarning": "errors",
     "Fit": "fitting",
     "FunctionalFactors": "models.functional_factors",

@@ -17,6 +17,7 @@ SMALL = {
     "grouped-outcomes": {"n": 200, "outcomes": 7, "domains": 2, "covariates": 1},
     "functional-factors": {"n": 60, "channels": 5, "factors": 1, "monotone": True, "lengthscale": 4.0},
     "multivariate-measurement": {"n": 300, "factors": 2, "width": 2, "noise": 0.7},
+    "causal-graph": {"n": 1000},
 }
 
 

@@ -62,6 +62,23 @@ def _parser() -> argparse.ArgumentParser:
     _data(predict)
     predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default standard output")
 
+    discover = command("discover", "search for the causal graphs that fit a data file")
+    _data(discover)
+    for name, text in {
+        "observed": "columns without measurement error",
+        "measured": "columns with measurement error",
+        "covariates": "columns to adjust for",
+        "required": "edges such as 'x -> y' that every graph has",
+        "forbidden": "edges that no graph has",
+    }.items():
+        discover.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar="NAME", help=text)
+    discover.add_argument(
+        "--missing", action="append", default=[], metavar="COLUMN=CODES", help="such as 'q*=8,9'; 'age=' for none"
+    )
+    discover.add_argument("--max-hidden", type=int, default=1, help="the most hidden causes; by default 1")
+    discover.add_argument("--seed", type=int)
+    discover.add_argument("--out", type=Path, required=True, metavar="DIR")
+
     command("models", "list the models")
 
     init = command("init", "write a model file to start from")

@@ -57,6 +57,31 @@ def predict(options: Namespace) -> int:
     return _status(found)
 
 
+def discover(options: Namespace) -> int:
+    from latentzoo import discovery
+
+    names = ["fit.nc", "model.toml", "report.html", *(f"{name}.csv" for name in discovery.Discovery.tables)]
+    _spare([options.data], [options.out / name for name in names])
+    settings = {
+        name: getattr(options, name)
+        for name in ("observed", "measured", "covariates", "required", "forbidden", "max_hidden", "seed")
+    }
+    codes = {
+        column: text.split(",") if text else [] for column, _, text in (x.rpartition("=") for x in options.missing)
+    }
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = discovery.discover(read_table(options.data, options.sheet), **settings, missing=codes)
+    with replacing_results(options.out, keep=[options.data]) as folder:
+        for name in found.tables:
+            write_csv(found.table(name), folder / f"{name}.csv", index=False)
+        if found.best:
+            found.best.save(folder / "fit.nc")
+            write_text(template(found.best.model), folder / "model.toml")
+        found.report(folder / "report.html")
+    print(found, f"Wrote the results to {options.out}. Start with report.html.", sep="\n\n")
+    return _status(found.best) if found.best else 0
+
+
 def models(options: Namespace) -> int:
     for name in registry.MODELS:
         print(f"{name:<26}{(inspect.getdoc(registry.model_class(name)) or '').splitlines()[0]}")

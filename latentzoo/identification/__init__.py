@@ -1,6 +1,8 @@
 """Constraints and conditions that identify latent variables. NumPy only."""
 
 from latentzoo.identification.alignment import align, congruence
+from latentzoo.identification.equivalence import equivalent_models
+from latentzoo.identification.graphs import Graph, without_errors
 from latentzoo.identification.markers import keys, marker_scale, structural_form
 from latentzoo.identification.ranks import (
     identifies,
@@ -14,10 +16,12 @@ from latentzoo.identification.signs import choose_anchor, orient, signs
 from latentzoo.identification.structure import companions, identified_factors, support
 
 __all__ = [
+    "Graph",
     "align",
     "choose_anchor",
     "companions",
     "congruence",
+    "equivalent_models",
     "identified_factors",
     "identifies",
     "keys",
@@ -31,4 +35,5 @@ __all__ = [
     "structural_form",
     "support",
     "three_ways",
+    "without_errors",
 ]

@@ -24,7 +24,7 @@ from latentzoo.inference.nuts import Chains, Schedule, run_chains
 from latentzoo.inference.progress import Display
 from latentzoo.inference.whitening import Whitening
 from latentzoo.models.protocol import Model
-from latentzoo.models.records import Finding, Quantity, Result, Run, Target
+from latentzoo.models.records import Finding, Quantity, Result, Run
 
 DRAWS = 1000
 MOST_DRAWS = 8000
@@ -106,9 +106,10 @@ class _Engine:
         with self.display.stage("Finding the mode"):
             modes = find_modes(density, self.spread, exact=self.settings.method == "laplace")
         best = modes[0]
-        if best.regular:
-            review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
         laplace = self.settings.method == "laplace"
+        # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
+        if best.regular and not target.band:
+            review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
         found = self._approximate(design, density, best) if laplace else self._sample(design, density, best, review)
         return replace(found, findings=(*found.findings, _modes_finding(best, rivals(density, modes))))
 

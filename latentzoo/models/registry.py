@@ -18,6 +18,7 @@ MODELS = {
     "grouped-outcomes": "GroupedOutcomes",
     "functional-factors": "FunctionalFactors",
     "multivariate-measurement": "MultivariateMeasurement",
+    "causal-graph": "CausalGraph",
 }
 
 

@@ -1,0 +1,89 @@
+"""Hidden and true values, and predictions. With no law for the noise, these are the best linear ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.errors import InputError
+from latentzoo.intervals import mixture_columns
+from latentzoo.models.causal_graph.design import Design
+from latentzoo.models.causal_graph.structure import Structure
+from latentzoo.models.patterns import Patterns
+from latentzoo.models.records import Point, Predictive, Result, points, thin
+
+if TYPE_CHECKING:
+    from latentzoo.models.causal_graph import CausalGraph
+
+type Normal = tuple[np.ndarray, np.ndarray]
+DRAWS = 200
+
+
+def scores(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.DataFrame | None) -> pd.DataFrame:
+    """For hidden variables, and as true_NAME for measured ones that have children, in the given graph."""
+    structure, adjusted, rows = Structure.of(model), result.design.adjusted, result.data if data is None else data
+    errors, hidden = structure.layout.errors, np.arange(len(model.columns), len(structure.names))
+    names = [*(structure.names[h] for h in hidden), *(f"true_{model.columns[i]}" for i in errors)]
+    if not names:
+        return pd.DataFrame(index=rows.index)
+    values = adjusted.matrix(rows)
+    patterns, filled = Patterns.of(values), np.nan_to_num(values)
+    center = np.pad(adjusted.scaling.restore(adjusted.expected(rows))[:, errors], ((0, 0), (len(hidden), 0)))
+    scale = np.append(np.ones(len(hidden)), adjusted.scaling.scale[errors])
+
+    def normals() -> Iterator[Normal]:
+        for true, seen in _loadings(result, structure):
+            wanted = true[[*hidden, *errors]]
+            gain = wanted @ seen.T @ patterns.precisions(seen @ seen.T)[0]
+            variance = np.sum(wanted**2, axis=1) - np.sum(gain * (wanted @ seen.T), axis=2)
+            yield center + scale * patterns.apply(gain, filled), (scale**2 * variance)[patterns.pattern]
+
+    return mixture_columns(names, normals())
+
+
+def predict(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.DataFrame | None) -> pd.DataFrame:
+    """Each column from the row's other columns. This is a prediction from seeing them, not from setting them."""
+    adjusted, rows = result.design.adjusted, result.data if data is None else data
+    values, expected = adjusted.matrix(rows), adjusted.expected(rows)
+    patterns, filled = Patterns.of(values), np.nan_to_num(values)
+
+    def normals() -> Iterator[Normal]:
+        for _, seen in _loadings(result, Structure.of(model)):
+            weights, variance = patterns.from_the_others(seen @ seen.T, patterns.precisions(seen @ seen.T)[0])
+            yield (
+                adjusted.scaling.restore(expected + patterns.apply(weights, filled)),
+                (adjusted.scaling.scale**2 * variance)[patterns.pattern],
+            )
+
+    return mixture_columns(model.columns, normals())
+
+
+def _loadings(result: Result[CausalGraph, Design], structure: Structure) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return (structure.layout.loadings(p["weight_raw"], p["noise_sd_raw"]) for p in points(thin(result.draws, DRAWS)))
+
+
+def predictive(model: CausalGraph, design: Design, data: pd.DataFrame) -> Predictive:
+    """Replicates draw each source from a gamma law with its fitted skew. The checks use cumulants instead."""
+    layout, adjusted = Structure.of(model).layout, design.adjusted
+    skew = np.copysign(np.maximum(abs(design.solution.shapes[0]), 0.01), design.solution.shapes[0])
+
+    def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
+        # A hidden variable's sign was set after the skews were fitted.
+        alike = np.sum(layout.weights(point["weight_raw"]) * design.solution.weights, axis=0)[len(model.columns) :]
+        turned = np.insert(np.ones(len(skew) - len(alike)), len(model.columns), np.where(alike < 0, -1, 1))
+        sources = (rng.gamma(4 / skew**2, size=(len(data), len(skew))) - 4 / skew**2) * skew * turned / 2
+        return adjusted.scaling.restore(
+            adjusted.expected(data) + sources @ layout.loadings(point["weight_raw"], point["noise_sd_raw"])[1].T
+        )
+
+    def log_likelihood(point: Point) -> np.ndarray:
+        raise InputError(
+            "CausalGraph is fitted to cumulants, and has no likelihood by row. Compare graphs with lz.discover."
+        )
+
+    return Predictive(
+        model.columns, adjusted.scaling.restore(adjusted.scaling.matrix(data)), replicate, log_likelihood, []
+    )

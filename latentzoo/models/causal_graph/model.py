@@ -1,0 +1,102 @@
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import pandas as pd
+
+from latentzoo.data.columns import Role
+from latentzoo.models.causal_graph import (
+    checks,
+    collapsed,
+    design,
+    generative,
+    latents,
+    plots,
+    results,
+    simulation,
+    structure,
+)
+from latentzoo.models.causal_graph.design import Design
+from latentzoo.models.fields import is_glob
+from latentzoo.models.protocol import Model
+from latentzoo.priors import Prior
+from latentzoo.priors.sources import SOURCE_PRIORS
+
+
+@dataclass(frozen=True)
+class CausalGraph(Model[Design]):
+    """Linear causal effects in a given graph, with hidden causes and measurement error.
+
+    Args:
+        observed: Columns that hold a variable's true value.
+        measured: Columns that hold it with an independent error.
+        hidden: Names for variables that have no column.
+        edges: Such as "x -> y", or a chain "z -> x -> y".
+        covariates: Numeric or categorical columns to adjust every variable for.
+        required: Edges that are known to exist. Equivalent graphs without them are set aside.
+        forbidden: Edges that are known not to exist, likewise.
+    """
+
+    observed: Sequence[str] = ()
+    measured: Sequence[str] = ()
+    hidden: Sequence[str] = ()
+    edges: Sequence[str] = ()
+    covariates: Sequence[str] = ()
+    required: Sequence[str] = ()
+    forbidden: Sequence[str] = ()
+
+    name = "causal-graph"
+    column_fields = ("observed", "measured", "covariates")
+    default_priors: ClassVar[Mapping[str, Prior]] = {
+        "weight": Prior("Normal", sigma=1.5),
+        "noise_sd": Prior("Gamma", alpha=2, beta=3),
+        **SOURCE_PRIORS,
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not any(map(is_glob, self.columns)):
+            structure.Structure.of(self)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.observed, *self.measured]
+
+    @property
+    def quasi(self) -> bool:
+        return True
+
+    def identification(self) -> pd.DataFrame:
+        """Without data: each effect, and whether non-Gaussian noise, or covariances alone, identify it."""
+        return structure.Structure.of(self).identification()
+
+    def equations(self) -> str:
+        lines = ["variable = weight . its parents + independent noise of any law", *self.edges]
+        return "\n".join(lines + [f"{name} is seen with an independent error" for name in self.measured])
+
+    def constraints(self) -> str:
+        return """Hidden variables are roots with variance 1. A measured variable without children has no noise
+            apart from its error. An effect is identified if all graphs with the same mixing matrix and
+            the fewest edges agree on it. The source priors serve `build` only; `fit` assumes no law."""
+
+    def roles(self) -> list[tuple[str, Role]]:
+        return [*((name, "measured") for name in self.columns), *((name, "predictor") for name in self.covariates)]
+
+    def tables(self) -> dict[str, Callable]:
+        return {"effects": results.effects, "members": results.members, "sources": results.sources}
+
+    def plots(self) -> dict[str, Callable]:
+        return {"graph": plots.graph, "effects": plots.effects}
+
+    simulate = classmethod(simulation.simulate)
+    design = design.learn
+    generative = generative.build
+    target = collapsed.target
+    complete = collapsed.complete
+    quantities = results.quantities
+    answer = results.answer
+    checks = checks.checks
+    notes = results.notes
+    scores = latents.scores
+    predict = latents.predict
+    predictive = latents.predictive

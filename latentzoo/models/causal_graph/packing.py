@@ -1,0 +1,53 @@
+"""The data as the kernels take them: sample cumulants, and the matrix that whitens their errors."""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from latentzoo.models.moments import Cumulants
+
+
+class Evidence(NamedTuple):
+    indices: np.ndarray
+    """(cumulants, 4): the columns of each, padded with the number of columns."""
+    order: np.ndarray
+    whitener: np.ndarray
+    """Transposed: residuals @ whitener are independent with variance 1."""
+    whitened: np.ndarray
+    """The sample cumulants @ whitener."""
+    shape_sd: np.ndarray
+    """The prior sds of a source's skew and excess kurtosis."""
+
+
+class GraphData(NamedTuple):
+    """`Evidence`, then `Layout`."""
+
+    indices: np.ndarray
+    order: np.ndarray
+    whitener: np.ndarray
+    whitened: np.ndarray
+    shape_sd: np.ndarray
+    edges: np.ndarray
+    errors: np.ndarray
+    sizes: np.ndarray
+
+
+def evidence(values: np.ndarray, highest: int = 4) -> Evidence:
+    """From standardised, complete rows."""
+    columns = values.shape[1]
+    indices = [
+        index for order in range(2, highest + 1) for index in combinations_with_replacement(range(columns), order)
+    ]
+    # A two-valued column's powers are linear in it, so its own cumulants are tied. Shrinkage also covers that.
+    sample = Cumulants.of(values, indices)
+    sample.covariance[np.diag_indices(len(indices))] += 1e-6 / len(values)
+    whitener = np.ascontiguousarray(sample.whitener(min((len(indices) / len(values)) ** 2 + 1e-8, 0.3)).T)
+    skew, kurtosis = np.mean(values**3, axis=0), np.mean(values**4, axis=0) - 3
+    return Evidence(
+        np.array([index + (columns,) * (4 - len(index)) for index in indices]),
+        np.array(list(map(len, indices))),
+        whitener,
+        sample.values @ whitener,
+        np.array([2 + abs(skew).max(), 5 + 2 * abs(kurtosis).max()]),
+    )
