@@ -19,7 +19,7 @@ from benchmarks import harness
 from benchmarks.harness import markdown
 from latentzoo.inference.density import Density
 
-NAMES = ["lengthscale", "sigma", "link_amplitude", "link_lengthscale", "path"]
+NAMES = ["lengthscale", "sigma", "path"]
 CASES = {"not monotone": (False, 20), "monotone": (True, 6)}
 
 

@@ -131,7 +131,7 @@ def regimes():
             settings = engine.Settings(seed=1, draws=1000)
             chosen = replace(design, explicit=name == "explicit")
             engine.run(model, table.used, replace(settings, method="laplace", draws=10), chosen)
-            run, seconds = harness.timed(engine.run, model, table.used, settings, chosen)
+            run, seconds = harness.timed(engine.run, model, table.used, settings, chosen, revise=False)
             least, slope = (
                 lz.Fit(run, table).summary()[["ess_bulk", "ess_tail"]].min(axis=None),
                 run.result.values("slope"),

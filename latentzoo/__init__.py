@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from latentzoo import datasets as datasets
     from latentzoo.data.frames import read_table as read_table
+    from latentzoo.diagnostics.calibration import calibrate as calibrate
+    from latentzoo.diagnostics.comparison import compare as compare
+    from latentzoo.diagnostics.consistency import consistency as consistency
+    from latentzoo.diagnostics.groups import prior_predictive as prior_predictive
     from latentzoo.discovery import discover as discover
     from latentzoo.errors import ConvergenceWarning as ConvergenceWarning
     from latentzoo.errors import InputError as InputError
@@ -28,7 +32,6 @@ __version__ = "0.1.0"
 # Names are imported on first use, so that `latentzoo --help` answers at once.
 _HOMES = {
     "CausalGraph": "models.causal_graph",
-    "discover": "discovery",
     "ConvergenceWarning": "errors",
     "Fit": "fitting",
     "FunctionalFactors": "models.functional_factors",
@@ -36,10 +39,15 @@ _HOMES = {
     "IdealPoint": "models.ideal_point",
     "InputError": "errors",
     "MultivariateMeasurement": "models.multivariate_measurement",
-    "moment_loadings": "models.multivariate_measurement.moment_loadings",
     "Prior": "priors",
+    "calibrate": "diagnostics.calibration",
+    "compare": "diagnostics.comparison",
+    "consistency": "diagnostics.consistency",
+    "discover": "discovery",
     "fit": "fitting",
     "load": "fitting",
+    "moment_loadings": "models.multivariate_measurement.moment_loadings",
+    "prior_predictive": "diagnostics.groups",
     "read_table": "data.frames",
     "run_study": "studies",
     "simulate": "models.registry",

@@ -6,7 +6,6 @@ import os
 import secrets
 import warnings
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -15,12 +14,13 @@ import xarray as xr
 from latentzoo import storage
 from latentzoo.data.columns import Table, read_columns
 from latentzoo.data.frames import as_frame
+from latentzoo.diagnostics import comparison, groups
 from latentzoo.diagnostics.checks import Checks
 from latentzoo.diagnostics.predictive import predictive_findings
 from latentzoo.errors import ConvergenceWarning, InputError, unknown
 from latentzoo.intervals import describe
 from latentzoo.models.protocol import Model
-from latentzoo.models.records import Finding, Run
+from latentzoo.models.records import Finding, Run, cell_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,6 +82,17 @@ class Fit:
         """The draws, for ArviZ."""
         return storage.inference_data(self._run)
 
+    def with_groups(self, *names: str, draws: int | None = None) -> xr.DataTree:
+        """`idata` with any of "posterior_predictive", "log_likelihood" and "log_prior", for ArviZ's plots and LOO.
+
+        Large fits are thinned, unless `draws` says how many to keep of each chain.
+        """
+        return groups.with_groups(self.result, names, draws)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How much the headline quantity moves if the priors, or the likelihood, count a little more."""
+        return comparison.sensitivity(self.result)
+
     def answer(self) -> str:
         """The main finding in words."""
         return self.model.answer(self.result)
@@ -92,8 +103,7 @@ class Fit:
             raise InputError(f"`probability` must lie between 0 and 1, not {probability!r}.")
         tails, parts = ((1 - probability) / 2, (1 + probability) / 2), []
         for name, variable in self.result.posterior.filter_by_attrs(in_summary=1).items():
-            cells = product(*(variable[dim].to_numpy() for dim in variable.dims[2:]))
-            labels = [f"{name}[{', '.join(map(str, cell))}]" if cell else name for cell in cells]
+            labels = cell_labels(variable)
             draws = self.result.values(str(name)).reshape(-1, len(labels))
             part = pd.DataFrame(describe(draws, tails), labels).assign(interval=f"{100 * probability:g}%")
             if name in self._run.diagnostics:

@@ -79,6 +79,14 @@ def _parser() -> argparse.ArgumentParser:
     discover.add_argument("--seed", type=int)
     discover.add_argument("--out", type=Path, required=True, metavar="DIR")
 
+    calibrate = command("calibrate", "simulation-based calibration of a model file, at the design of a data file")
+    calibrate.add_argument("model", type=Path, metavar="MODEL.toml")
+    _data(calibrate)
+    calibrate.add_argument("--replicates", type=int, default=200)
+    calibrate.add_argument("--seed", type=int, default=0)
+    calibrate.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster; by default this machine's cores")
+    calibrate.add_argument("--out", type=Path, metavar="DIR", help="for a table, a plot, and replicates to resume from")
+
     command("models", "list the models")
 
     init = command("init", "write a model file to start from")

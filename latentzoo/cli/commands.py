@@ -2,12 +2,14 @@
 
 import inspect
 import json
+import multiprocessing
 import sys
 import textwrap
 import warnings
 from argparse import Namespace
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from latentzoo.errors import ConvergenceWarning, InputError
 from latentzoo.fitting import Fit
 from latentzoo.models import registry
 from latentzoo.models.protocol import Model
-from latentzoo.output import csv_text, replacing_results, write_csv, write_text
+from latentzoo.output import csv_text, replacing, replacing_results, write_csv, write_text
 from latentzoo.report.page import cell_text, with_labels
 
 NOT_CONVERGED = 3
@@ -80,6 +82,37 @@ def discover(options: Namespace) -> int:
         found.report(folder / "report.html")
     print(found, f"Wrote the results to {options.out}. Start with report.html.", sep="\n\n")
     return _status(found.best) if found.best else 0
+
+
+def calibrate(options: Namespace) -> int:
+    from latentzoo.diagnostics import calibration
+    from latentzoo.report.figures import png
+
+    model, frame, out = read_model(options.model), read_table(options.data, options.sheet), options.out
+    _spare([options.data], [out and out / "calibration.csv"])
+    with _workers(options.scheduler) as executor:
+        settings = {"replicates": options.replicates, "seed": options.seed, "folder": out and out / "replicates"}
+        found = calibration.calibrate(model, frame, executor=executor, **settings)
+    if out:
+        write_csv(found.table(), out / "calibration.csv")
+        with replacing(out / "calibration.png") as path:
+            path.write_bytes(png(found.plot()))
+    print(found)
+    return 0 if found.ok else NOT_CONVERGED
+
+
+@contextmanager
+def _workers(scheduler: str | None) -> Iterator[Executor]:
+    if scheduler is None:
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            yield pool
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs the `dask` extra, or `pip install distributed`.") from error
+    with Client(scheduler) as client:
+        yield client.get_executor(pure=False)
 
 
 def models(options: Namespace) -> int:

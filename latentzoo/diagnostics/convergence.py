@@ -66,7 +66,11 @@ class Convergence:
         )
         if self.ok:
             return Finding("convergence", True, f"The chains converged: {figures}.")
-        worst = [self._worst(name) for name, factor in self.shortfalls().items() if factor > 1]
+        worst = [
+            self._worst(name)
+            for name, factor in sorted(self.shortfalls().items(), key=lambda pair: -pair[1])
+            if factor > 1
+        ]
         where = f" Worst: {', '.join(worst[:4])}." if worst else ""
         cure = "more `draws`" if worst else "tighter priors or a simpler model"
         message = f"The chains did NOT converge: {figures}.{where} Do not rely on these results; try {cure}."

@@ -24,7 +24,7 @@ from latentzoo.inference.nuts import Chains, Schedule, run_chains
 from latentzoo.inference.progress import Display
 from latentzoo.inference.whitening import Whitening
 from latentzoo.models.protocol import Model
-from latentzoo.models.records import Finding, Quantity, Result, Run
+from latentzoo.models.records import Finding, Result, Run, labelled
 
 DRAWS = 1000
 MOST_DRAWS = 8000
@@ -52,15 +52,13 @@ class Settings:
                 raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
 
 
-def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None) -> Run:
-    """Fit `model` to cleaned data. A given `design` is used as it is, and never revised."""
+def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None, revise: bool = True) -> Run:
+    """Fit `model` to cleaned data, with the given design or one learned from them."""
     cores = settings.cores or getattr(os, "process_cpu_count", os.cpu_count)() or 1
     with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
         engine = _Engine(model, data, settings, cores, pool.map, Display(settings.progress))
-        if design is not None:
-            return engine.attempt(design, revise=False)
-        design = model.design(data, engine.rng)
-        for _ in range(MOST_REVISIONS):
+        design = model.design(data, engine.rng) if design is None else design
+        for _ in range(MOST_REVISIONS * revise):
             try:
                 return engine.attempt(design, revise=True)
             except _Revised as revision:
@@ -174,21 +172,6 @@ class _Engine:
         draws = self.model.complete(design, self.data, density.unflatten(flat), self.rng)
         posterior = labelled(self.model.quantities(design, self.data, draws), len(theta))
         return Result(self.model, design, self.data, draws, posterior, self.settings.seed)
-
-
-def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
-    """Quantities by chain and draw. Empty ones are left out."""
-    variables, coords = {}, {}
-    for name, quantity in quantities.items():
-        if quantity.draws.size:
-            values = quantity.draws.reshape(chains, -1, *quantity.draws.shape[1:])
-            variables[name] = (
-                ("chain", "draw", *quantity.coords),
-                values,
-                {"in_summary": int(quantity.in_summary)},
-            )
-            coords |= {"chain": range(chains), "draw": range(values.shape[1]), **quantity.coords}
-    return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()})
 
 
 def _extend(schedule: Schedule, convergence: Convergence, fixed: bool) -> Schedule:

@@ -14,14 +14,14 @@ from latentzoo.data.columns import Role, Table, read_columns
 from latentzoo.data.frames import as_frame
 from latentzoo.errors import InputError, unknown
 from latentzoo.models.fields import expand_patterns, validate_fields
-from latentzoo.priors import Prior
+from latentzoo.priors import Parameter, Prior
 
 if TYPE_CHECKING:
     import pandas as pd
     import pymc as pm
     from matplotlib.figure import Figure
 
-    from latentzoo.models.records import Draws, Finding, Predictive, Quantity, Result, Simulation, Target
+    from latentzoo.models.records import Draws, Finding, Point, Predictive, Quantity, Result, Simulation, Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +136,24 @@ class Model[Design](ABC):
     @abstractmethod
     def quantities(self, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
         """The reported posterior in the data's units, headline first. Convergence is judged on these."""
+
+    # Studies
+
+    @abstractmethod
+    def parameters(self, design: Design) -> list[Parameter]:
+        """Every entry of a completed draw that has a `Prior`."""
+
+    @abstractmethod
+    def prior_point(self, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
+        """A draw from the priors, shaped and oriented like a completed draw."""
+
+    def match(self, truth: Point, draws: Draws) -> Point:
+        """The truth under the labels of the draws, where their order depends on the data."""
+        return truth
+
+    def errors(self, result: Result, truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Draws less a simulation's truth."""
+        return {name: result.values(name) - value for name, value in truth.items() if name in result.posterior}
 
     # Results
 

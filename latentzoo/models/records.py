@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
 
     from latentzoo.models.protocol import Model
     from latentzoo.priors import Parameter
@@ -177,3 +178,28 @@ def points(draws: Draws) -> list[Point]:
 def chunks(data: pd.DataFrame, rows: int = 20_000) -> list[pd.DataFrame]:
     """Consecutive pieces, to bound the memory of work that is done row by row."""
     return [data.iloc[start : start + rows] for start in range(0, len(data), rows)]
+
+
+def stack(sample: Sequence[Point]) -> Draws:
+    return {name: np.array([point[name] for point in sample]) for name in sample[0]}
+
+
+def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
+    """Quantities by chain and draw. Empty ones are left out."""
+    variables, coords = {}, {}
+    for name, quantity in quantities.items():
+        if quantity.draws.size:
+            values = quantity.draws.reshape(chains, -1, *quantity.draws.shape[1:])
+            variables[name] = (
+                ("chain", "draw", *quantity.coords),
+                values,
+                {"in_summary": int(quantity.in_summary)},
+            )
+            coords |= {"chain": range(chains), "draw": range(values.shape[1]), **quantity.coords}
+    return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()})
+
+
+def cell_labels(variable: xr.DataArray) -> list[str]:
+    """Such as `total_effect[dose, pain]`, in the order of the flattened values."""
+    cells = product(*(variable[dim].to_numpy() for dim in variable.dims[2:]))
+    return [f"{variable.name}[{', '.join(map(str, cell))}]" if cell else str(variable.name) for cell in cells]

@@ -1,6 +1,6 @@
 """Priors, and the table of parameters that a model's two forms share."""
 
-from latentzoo.priors.parameters import Parameter, declare
+from latentzoo.priors.parameters import Parameter, declare, draw_point
 from latentzoo.priors.prior import Prior
 
-__all__ = ["Parameter", "Prior", "declare"]
+__all__ = ["Parameter", "Prior", "declare", "draw_point"]

@@ -21,6 +21,12 @@ def free_numbers(correlation: np.ndarray) -> np.ndarray:
     return (factor / np.diagonal(factor, axis1=-2, axis2=-1)[..., None])[..., *np.tril_indices(factor.shape[-1], -1)]
 
 
+def draw_free_numbers(size: int, eta: float, rng: np.random.Generator) -> np.ndarray:
+    """Each row's density is a multivariate Student's."""
+    rows = [rng.standard_normal(i) / np.sqrt(rng.chisquare(size + 2 * eta - 1 - i)) for i in range(size)]
+    return np.concatenate([np.zeros(0), *rows])
+
+
 @inlined
 def lkj_factor(free: np.ndarray, size: int, eta: float) -> tuple[np.ndarray, float]:
     """The Cholesky factor, and the log prior up to a constant. With no free numbers, the identity."""

@@ -57,3 +57,12 @@ def declare(parameters: Sequence[Parameter], start: Mapping[str, Any] | None = N
             variables, dims=tuple(parameter.coords), initval=(start or {}).get(parameter.name)
         )
     return variables
+
+
+def draw_point(parameters: Sequence[Parameter], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """One draw of each parameter that has a prior."""
+    point: dict[str, np.ndarray] = {}
+    for parameter in parameters:
+        if parameter.prior:
+            point[parameter.name] = parameter.prior.draw(parameter.shape, point, rng)
+    return point

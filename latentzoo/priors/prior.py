@@ -1,9 +1,12 @@
 """A prior as plain data: the name of a PyMC distribution and its arguments."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from latentzoo.errors import InputError, listing, unknown
 
@@ -69,6 +72,33 @@ class Prior:
     def number(self, name: str, default: float) -> float:
         """A numeric argument, for kernels that integrate a parameter out."""
         return float(dict(self.arguments).get(name, default))
+
+    def frozen(self, parents: Mapping[str, Any]) -> Any:
+        """The same distribution in SciPy, which draws and evaluates without compiling."""
+        from scipy import stats
+
+        a: dict[str, Any] = {"mu": 0.0, "sigma": 1.0, "s": 1.0}
+        a |= {name: parents[x] if isinstance(x, str) else x for name, x in self.arguments}
+        return {
+            "Normal": lambda: stats.norm(a["mu"], a["sigma"]),
+            "StudentT": lambda: stats.t(a["nu"], a["mu"], a["sigma"]),
+            "Cauchy": lambda: stats.cauchy(a["alpha"], a["beta"]),
+            "Laplace": lambda: stats.laplace(a["mu"], a["b"]),
+            "Logistic": lambda: stats.logistic(a["mu"], a["s"]),
+            "HalfNormal": lambda: stats.halfnorm(0, a["sigma"]),
+            "HalfStudentT": lambda: stats.truncate(stats.make_distribution(stats.t)(df=a["nu"]) * a["sigma"], 0),
+            "HalfCauchy": lambda: stats.halfcauchy(0, a["beta"]),
+            "Exponential": lambda: stats.expon(0, 1 / a["lam"]),
+            "Gamma": lambda: stats.gamma(a["alpha"], 0, 1 / a["beta"]),
+            "InverseGamma": lambda: stats.invgamma(a["alpha"], 0, a["beta"]),
+            "LogNormal": lambda: stats.lognorm(a["sigma"], 0, math.exp(a["mu"])),
+            "Weibull": lambda: stats.weibull_min(a["alpha"], 0, a["beta"]),
+            "Beta": lambda: stats.beta(a["alpha"], a["beta"]),
+        }[self.distribution]()
+
+    def draw(self, shape: tuple[int, ...], parents: Mapping[str, Any], rng: np.random.Generator) -> np.ndarray:
+        frozen = self.frozen(parents)
+        return np.asarray((frozen.ppf if hasattr(frozen, "ppf") else frozen.icdf)(rng.random(shape)))
 
     def __str__(self) -> str:
         shown = (f"{name}={value if isinstance(value, str) else f'{value:g}'}" for name, value in self.arguments)

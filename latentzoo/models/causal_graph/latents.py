@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentzoo.errors import InputError
 from latentzoo.intervals import mixture_columns
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.structure import Structure
 from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Point, Predictive, Result, points, thin
+from latentzoo.models.records import Result, points, thin
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
@@ -63,27 +62,3 @@ def predict(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.Da
 
 def _loadings(result: Result[CausalGraph, Design], structure: Structure) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     return (structure.layout.loadings(p["weight_raw"], p["noise_sd_raw"]) for p in points(thin(result.draws, DRAWS)))
-
-
-def predictive(model: CausalGraph, design: Design, data: pd.DataFrame) -> Predictive:
-    """Replicates draw each source from a gamma law with its fitted skew. The checks use cumulants instead."""
-    layout, adjusted = Structure.of(model).layout, design.adjusted
-    skew = np.copysign(np.maximum(abs(design.solution.shapes[0]), 0.01), design.solution.shapes[0])
-
-    def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
-        # A hidden variable's sign was set after the skews were fitted.
-        alike = np.sum(layout.weights(point["weight_raw"]) * design.solution.weights, axis=0)[len(model.columns) :]
-        turned = np.insert(np.ones(len(skew) - len(alike)), len(model.columns), np.where(alike < 0, -1, 1))
-        sources = (rng.gamma(4 / skew**2, size=(len(data), len(skew))) - 4 / skew**2) * skew * turned / 2
-        return adjusted.scaling.restore(
-            adjusted.expected(data) + sources @ layout.loadings(point["weight_raw"], point["noise_sd_raw"])[1].T
-        )
-
-    def log_likelihood(point: Point) -> np.ndarray:
-        raise InputError(
-            "CausalGraph is fitted to cumulants, and has no likelihood by row. Compare graphs with lz.discover."
-        )
-
-    return Predictive(
-        model.columns, adjusted.scaling.restore(adjusted.scaling.matrix(data)), replicate, log_likelihood, []
-    )

@@ -12,6 +12,7 @@ from latentzoo.models.causal_graph import (
     generative,
     latents,
     plots,
+    predictive,
     results,
     simulation,
     structure,
@@ -99,4 +100,6 @@ class CausalGraph(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
-    predictive = latents.predictive
+    parameters = predictive.parameters
+    prior_point = predictive.prior_point
+    predictive = predictive.predictive

@@ -110,6 +110,8 @@ class Structure:
         edges = parse_edges(model.edges, names)
         refuse_cycles(edges, names)
         graph, kept = Graph.generic(edges, np.isin(columns, model.measured)).canonical()
+        # Paths through a hidden variable leave proportional weights, but the fit takes each edge as free.
+        graph = Graph.generic(graph.edges, graph.measured)
         found = cls(
             [*columns, *(model.hidden[h] for h in kept)],
             graph,

@@ -83,7 +83,7 @@ def revise(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: 
     omitted, reach = basis_use(model, design, data, draws)
     frequency = list(design.frequency)
     for group in design.groups:
-        if margin * omitted[group.channels].max() > MOST_OMITTED:
+        if group.basis.frequency and margin * omitted[group.channels].max() > MOST_OMITTED:
             d = group.basis.inputs - 1
             frequency[d] = min(design.frequency[d] * FINER[d], MOST_FREQUENCY[d])
     cramped = reach + margin * LEAST_ROOM > design.boundary

@@ -74,17 +74,21 @@ class Design:
     boundary: float
     frequency: list[float]
     """For links of one, two and three inputs."""
+    straight: list[int]
+    """The channels whose links are held straight, at most one a factor. Each picks its factor's warp."""
 
     @cached_property
     def groups(self) -> list[Group]:
         members: dict[tuple, list[int]] = {}
         for j, row in enumerate(self.q):
-            members.setdefault((tuple(np.flatnonzero(row)), j if self.is_index and row.sum() > 1 else -1), []).append(j)
+            members.setdefault(
+                (tuple(np.flatnonzero(row)), j if (self.is_index and row.sum() > 1) or j in self.straight else -1), []
+            ).append(j)
         groups, indices, weights = [], 0, 0
         for (factors, own), channels in members.items():
             inputs = len(factors) if own < 0 else 1
-            basis = Basis(inputs, self.boundary, self.frequency[inputs - 1])
-            index = None if own < 0 else slice(indices, indices := indices + len(factors))
+            basis = Basis(inputs, self.boundary, 0.0 if own in self.straight else self.frequency[inputs - 1])
+            index = None if inputs == len(factors) else slice(indices, indices := indices + len(factors))
             place = slice(weights, weights := weights + len(channels) * len(basis.orders))
             groups.append(Group(np.array(channels), np.array(factors), index, place, basis))
         return groups
@@ -114,7 +118,7 @@ def require_identification(model: FunctionalFactors) -> None:
         raise InputError(f'{listing(crowded)} belong to more than {MOST_INPUTS} factors. Use link="index".')
 
 
-def learn(model: FunctionalFactors, data: pd.DataFrame, rng: np.random.Generator) -> Design:
+def learn(model: FunctionalFactors, data: pd.DataFrame) -> Design:
     if len(data) * len(model.factors) > MOST_VALUES or len(model.channels) > MOST_CHANNELS:
         raise InputError(
             f"There are {len(data):,} rows, {len(model.factors)} factors and {len(model.channels)} channels. The limits "
@@ -130,7 +134,7 @@ def learn(model: FunctionalFactors, data: pd.DataFrame, rng: np.random.Generator
     spans = pd.Series(time).groupby(subject).agg(np.ptp)
     unit = float(np.sqrt(np.median(steps) * spans[spans > 0].median()))
     channels = Scaling.learn(data, model.channels, "channel")
-    return Design(channels, list(model.factors), model.q, model.link == "index", unit, 4.0, list(FIRST_FREQUENCY))
+    return Design(channels, list(model.factors), model.q, model.link == "index", unit, 4.0, list(FIRST_FREQUENCY), [])
 
 
 def _sorted(model: FunctionalFactors, data: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -48,7 +48,9 @@ def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Mo
 
         mean = pt.zeros(series.values.shape)
         for number, group in enumerate(design.groups):
-            sd = group.basis.prior_sd(p["link_amplitude"][group.channels], p["link_lengthscale"][group.channels])
+            sd = group.basis.prior_sd(
+                p["link_amplitude_raw"][group.channels], p["link_lengthscale_raw"][group.channels]
+            )
             weights = pm.Normal(f"link_{number}_raw", shape=(len(group.channels), len(group.basis.orders)))
             basis = group.basis.values(group.inputs(paths, index), join=pt.concatenate)
             mean = mean[:, group.channels].set(basis @ (sd * weights).T)
@@ -74,6 +76,6 @@ def parameters(model: FunctionalFactors, design: Design) -> list[Parameter]:
     return [
         Parameter("lengthscale_raw", model.prior("lengthscale"), {"factor": design.factors}),
         Parameter("noise_raw", model.prior("noise"), channels),
-        Parameter("link_amplitude", model.prior("link_amplitude"), channels),
-        Parameter("link_lengthscale", model.prior("link_lengthscale"), channels),
+        Parameter("link_amplitude_raw", model.prior("link_amplitude"), channels),
+        Parameter("link_lengthscale_raw", model.prior("link_lengthscale"), channels),
     ]

@@ -47,7 +47,9 @@ def _regressions(design: Design, point: Point, series: Series, noise: np.ndarray
     """For each channel, in the order of the groups: its place, readings, basis, and the map from readings to weights."""
     for group in design.groups:
         basis = group.basis.values(group.inputs(point["paths"], point["index_raw"]))
-        prior = group.basis.prior_sd(point["link_amplitude"][group.channels], point["link_lengthscale"][group.channels])
+        prior = group.basis.prior_sd(
+            point["link_amplitude_raw"][group.channels], point["link_lengthscale_raw"][group.channels]
+        )
         for j, sd in zip(group.channels, prior):
             seen = ~np.isnan(series.values[:, j])
             scaled = basis[seen] * sd

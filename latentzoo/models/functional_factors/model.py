@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.data.columns import Role
 from latentzoo.errors import InputError
@@ -17,6 +18,7 @@ from latentzoo.models.functional_factors import (
     predictive,
     results,
     simulation,
+    starts,
 )
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.models.protocol import Model
@@ -74,12 +76,17 @@ class FunctionalFactors(Model[Design]):
 
     def constraints(self) -> str:
         return """The channels of each factor have no other factor in common (Theorem 1).
-            A factor is known up to a monotone warp, which the priors pick.
+            A factor is known up to a monotone warp, which the priors pick, or one straight link
+            if its pure channels all but follow a line.
             It has mean 0 and variance 1 over the rows, and rises with its most nearly linear channel."""
 
     def roles(self) -> list[tuple[str, Role]]:
         subject: list[tuple[str, Role]] = [(self.subject, "subject")] if self.subject else []
         return [*((name, "measured") for name in self.channels), (self.time, "time"), *subject]
+
+    def design(self, data: pd.DataFrame, rng: np.random.Generator) -> Design:
+        learned = design.learn(self, data)
+        return starts.straighten(learned, learned.series(self, data))
 
     def tables(self) -> dict[str, Callable]:
         return {"channels": results.channels, "factors": results.factors, "links": results.links}
@@ -89,7 +96,6 @@ class FunctionalFactors(Model[Design]):
         return {"factors": plots.factors, "links": plots.links, **surfaces}
 
     simulate = classmethod(simulation.simulate)
-    design = design.learn
     generative = generative.build
     target = collapsed.target
     revise = collapsed.revise
@@ -97,6 +103,10 @@ class FunctionalFactors(Model[Design]):
     quantities = results.quantities
     answer = results.answer
     checks = checks.checks
+    notes = results.notes
     scores = latents.scores
     predict = latents.predict
+    parameters = generative.parameters
+    prior_point = predictive.prior_point
+    errors = predictive.errors
     predictive = predictive.predictive

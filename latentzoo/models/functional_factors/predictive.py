@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,12 @@ import pandas as pd
 from latentzoo.kernels.special import LOG_2PI
 from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.design import Design
+from latentzoo.models.functional_factors.generative import parameters
 from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
-from latentzoo.models.records import Discrepancy, Point, Predictive
+from latentzoo.models.protocol import Model
+from latentzoo.models.records import Discrepancy, Point, Predictive, Result, points, thin
+from latentzoo.priors import draw_point
+from latentzoo.priors.neighbours import draw_path
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -61,3 +66,37 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
         ),
     ]
     return Predictive(scaling.names, observed, replicate, log_likelihood, discrepancies)
+
+
+def prior_point(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
+    point, lags = draw_point(parameters(model, design), rng), design.series(model, data).lags
+    paths = np.column_stack([draw_path(lags, scale, rng) for scale in point["lengthscale_raw"]])
+    priors = [
+        group.basis.prior_sd(point["link_amplitude_raw"][group.channels], point["link_lengthscale_raw"][group.channels])
+        for group in design.groups
+    ]
+    return point | {
+        "index_raw": rng.standard_normal(sum(len(group.factors) for group in design.groups if group.index)),
+        "path_mean": paths.mean(axis=0),
+        "path_log_sd": np.log(paths.std(axis=0)),
+        "paths": standardised(paths),
+        "link_weights": rng.normal(0, np.concatenate([sd.ravel() for sd in priors])),
+    }
+
+
+def errors(
+    model: FunctionalFactors, result: Result[FunctionalFactors, Design], truth: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """Because of the warp, factors are judged by their ranks, and links by their values along the path."""
+    design, sample = result.design, thin(result.draws, 200)
+    order = design.series(model, result.data).order
+    true = np.column_stack([truth[name] for name in design.factors])[order]
+    sign = np.sign(np.sum(sample["paths"].mean(axis=0) * true, axis=0))
+    ranks = [np.argsort(np.argsort(x, axis=-2), axis=-2) / len(true) for x in (sample["paths"] * sign, true)]
+    fitted = np.array(
+        [design.channels.restore(links.evaluate(design, point, point["paths"])) for point in points(sample)]
+    )
+    return Model.errors(model, result, truth) | {
+        "factor ranks": ranks[0] - ranks[1],
+        "links": fitted - truth["signal"][order],
+    }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.errors import listing
 from latentzoo.identification import support
 from latentzoo.intervals import describe, labelled_table, phrase
 from latentzoo.models.functional_factors.design import Design, Group
@@ -22,13 +23,15 @@ def quantities(model: FunctionalFactors, design: Design, data: pd.DataFrame, dra
     indices = [group for group in design.groups if group.index]
     labels = [f"{design.channels.names[g.channels[0]]}, {design.factors[k]}" for g in indices for k in g.factors]
     directions = np.hstack([draws["index_raw"][:, :0], *(group.direction(draws["index_raw"]) for group in indices)])
+    curved = np.setdiff1d(range(len(design.q)), design.straight)
+    bending = {"curved_channel": np.array(design.channels.names)[curved]}
     paths = design.series(model, data).unsort(draws["paths"], axis=1)
     return {
         "lengthscale": Quantity(design.time_unit * draws["lengthscale_raw"], factors),
         "sigma": Quantity(design.channels.scale * sigma(model.noise_floor, draws), channels),
         "index_weight": Quantity(directions, {"index": labels}),
-        "link_amplitude": Quantity(draws["link_amplitude"], channels),
-        "link_lengthscale": Quantity(draws["link_lengthscale"], channels),
+        "link_amplitude": Quantity(draws["link_amplitude_raw"][:, curved], bending),
+        "link_lengthscale": Quantity(draws["link_lengthscale_raw"][:, curved], bending),
         "path": Quantity(paths, {"row": range(len(data)), **factors}, in_summary=False),
     }
 
@@ -42,6 +45,11 @@ def answer(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) 
         f"each of {len(explained)} channels. Their lengthscales, in {unit}: {scales}. "
         "A factor's order of values is identified; its spacing is a convention."
     )
+
+
+def notes(model: FunctionalFactors, design: Design) -> list[str]:
+    straight = listing(design.channels.names[j] for j in design.straight)
+    return [f"The links of {straight} are held straight, which fixes their factors' warp."] if straight else []
 
 
 def channels(result: Result[FunctionalFactors, Design]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -22,16 +22,51 @@ if TYPE_CHECKING:
 
 GRID = np.linspace(-3, 3, 49)
 KEPT = 3
+# The share of its channels' variance that a factor may lose by not winding.
+MOST_LOST = 0.04
 
 
 def starts(model: FunctionalFactors, design: Design, series: Series) -> list[Point]:
     """The best candidates for each factor, put together and refined. Best first."""
-    frame = pd.DataFrame(series.values).groupby(series.subject, group_keys=False)
-    filled = np.nan_to_num(frame.apply(lambda rows: rows.interpolate(limit_direction="both")).to_numpy())
-    smooth = _smoothed(filled, series)
+    smooth = _filled(series)
     candidates = [_candidates(design, series, smooth, k) for k in range(len(design.factors))]
-    found = [_refine(model, design, series, np.column_stack(paths)) for paths in zip(*candidates)]
+    combined = ([own[i % len(own)] for own in candidates] for i in range(max(map(len, candidates))))
+    found = [_refine(model, design, series, np.column_stack(paths)) for paths in combined]
     return sorted(found, key=lambda point: np.log(point["noise_raw"]).sum())[:KEPT]
+
+
+def straighten(design: Design, series: Series) -> Design:
+    """Where a factor's pure channels all but follow one line, hold the most typical one's link straight.
+
+    That costs the likelihood nothing, since it only picks the warp. It keeps a factor from folding back
+    on itself to soak up drift in real channels, which makes many modes of which none means anything.
+    """
+    smooth, straight = _filled(series), []
+    for k in range(len(design.factors)):
+        pure = np.flatnonzero(_pure(design, k))
+        if len(pure) < 2:
+            continue
+        line = _leading(smooth[:, pure])
+        curve, closeness = _Curve(design, series, pure), abs(np.corrcoef(line, smooth[:, pure].T)[0, 1:])
+        winding = curve.fit(_candidates(design, series, smooth, k)[0])[1]
+        if closeness.max() > 0.9 and np.mean(curve.fit(line)[1] - winding) < MOST_LOST:
+            straight.append(int(pure[closeness.argmax()]))
+    return replace(design, straight=straight)
+
+
+def _pure(design: Design, k: int) -> np.ndarray:
+    return design.q[:, k] & (design.q.sum(axis=1) == 1)
+
+
+def _leading(values: np.ndarray) -> np.ndarray:
+    return np.linalg.svd(values - values.mean(axis=0), full_matrices=False)[0][:, 0] * np.sqrt(len(values))
+
+
+def _filled(series: Series) -> np.ndarray:
+    frame = pd.DataFrame(series.values).groupby(series.subject, group_keys=False)
+    return _smoothed(
+        np.nan_to_num(frame.apply(lambda rows: rows.interpolate(limit_direction="both")).to_numpy()), series
+    )
 
 
 def _smoothed(values: np.ndarray, series: Series) -> np.ndarray:
@@ -41,16 +76,18 @@ def _smoothed(values: np.ndarray, series: Series) -> np.ndarray:
 
 def _candidates(design: Design, series: Series, values: np.ndarray, k: int) -> list[np.ndarray]:
     """Embed the factor's pure channels or, without two of them, take what all of its patterns have in common."""
-    patterns, pure = np.unique(design.q[design.q[:, k]], axis=0), design.q[:, k] & (design.q.sum(axis=1) == 1)
+    patterns, pure = np.unique(design.q[design.q[:, k]], axis=0), _pure(design, k)
+    if pure[design.straight].any():
+        return [_leading(values[:, pure])]
     if pure.sum() >= 2:
         patterns = patterns[patterns.sum(axis=1) == 1]
     follows = np.diff(series.subject) == 0
     each = [embeddings(values[:, (design.q == pattern).all(axis=1)], pattern.sum(), follows) for pattern in patterns]
     bases = (np.hstack([np.linalg.qr(block)[0] for block in blocks]) for blocks in zip(*each))
-    paths = [_tamed(np.linalg.svd(basis, full_matrices=False)[0][:, 0]) for basis in bases]
+    paths = [_tamed(_leading(basis)) for basis in bases]
     if pure.sum() < 2:
         return paths
-    curve = _Curve(Basis(1, design.boundary, design.frequency[0]), series, series.values[:, pure])
+    curve = _Curve(design, series, np.flatnonzero(pure))
     ranked = sorted(map(curve.settle, paths), key=lambda pair: pair[0])
     ranked[0] = curve.untangle(*ranked[0])
     return [path for _, path in ranked[:KEPT]]
@@ -66,28 +103,33 @@ def _tamed(path: np.ndarray) -> np.ndarray:
 class _Curve:
     """One factor and its pure channels, in a form that is cheap enough to search."""
 
-    basis: Basis
+    design: Design
     series: Series
-    values: np.ndarray
+    channels: np.ndarray
+
+    def fit(self, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The links on the grid, and the variance that they leave."""
+        basis, values = Basis(1, self.design.boundary, self.design.frequency[0]), self.series.values[:, self.channels]
+        sd, seen, filled = basis.prior_sd(np.ones(1), np.full(1, 0.9)), ~np.isnan(values), np.nan_to_num(values)
+        at = basis.values([path]) * sd
+        hat = np.linalg.solve(at.T @ at + 0.1 * np.eye(at.shape[1]), at.T)
+        for _ in range(3):
+            filled = np.where(seen, values, at @ (weights := hat @ filled))
+        return basis.values([GRID]) * sd @ weights, np.sum((filled - at @ weights) ** 2, axis=0) / seen.sum(
+            axis=0
+        ) + 0.005
 
     def settle(self, path: np.ndarray, rounds: int = 4) -> tuple[float, np.ndarray]:
         """Alternate between the links and the path. Returns minus a rough log posterior, and the path."""
-        seen, cells = ~np.isnan(self.values), np.nan_to_num(self.values)
-        sd = self.basis.prior_sd(np.ones(1), np.full(1, 0.9))
-        on_grid, filled = self.basis.values([GRID]) * sd, cells
-        for last in [False] * rounds + [True]:
-            at = self.basis.values([path]) * sd
-            hat = np.linalg.solve(at.T @ at + 0.1 * np.eye(at.shape[1]), at.T)
-            for _ in range(3):
-                filled = np.where(seen, cells, at @ (weights := hat @ filled))
-            variance = np.sum((filled - at @ weights) ** 2, axis=0) / seen.sum(axis=0) + 0.005
-            scale = _lengthscales(self.series, path[:, None])
-            if not last:
-                curves = on_grid @ weights
-                cost = (seen / variance) @ curves.T**2 / 2 - (cells / variance) @ curves.T
-                states = links.likeliest_states(cost, GRID[:, None], self.series, scale)
-                path = _tamed(_smoothed(states, self.series)[:, 0] + 1e-3 * path)
-        return float(seen.sum(axis=0) @ np.log(variance) / 2 - len(path) * np.log(scale[0])), path
+        values = self.series.values[:, self.channels]
+        seen, cells = ~np.isnan(values), np.nan_to_num(values)
+        for _ in range(rounds):
+            curves, variance = self.fit(path)
+            cost = (seen / variance) @ curves.T**2 / 2 - (cells / variance) @ curves.T
+            states = links.likeliest_states(cost, GRID[:, None], self.series, _lengthscales(self.series, path[:, None]))
+            path = _tamed(_smoothed(states, self.series)[:, 0] + 1e-3 * path)
+        smoothness = np.log(_lengthscales(self.series, path[:, None])[0])
+        return float(seen.sum(axis=0) @ np.log(self.fit(path)[1]) / 2 - len(path) * smoothness), path
 
     def untangle(self, misfit: float, path: np.ndarray) -> tuple[float, np.ndarray]:
         """Mend pieces of the curve that were joined in the wrong order, which makes the path jump."""
@@ -121,8 +163,8 @@ def _refine(model: FunctionalFactors, design: Design, series: Series, paths: np.
     paths, grid = standardised(paths), GRID
     point = {
         "noise_raw": np.full(channels, 0.5),
-        "link_amplitude": np.ones(channels),
-        "link_lengthscale": np.full(channels, 1.2),
+        "link_amplitude_raw": np.ones(channels),
+        "link_lengthscale_raw": np.full(channels, 1.2),
         "index_raw": _index_directions(design, series, paths),
         "path_mean": np.zeros(factors),
         "path_log_sd": np.zeros(factors),
@@ -133,16 +175,15 @@ def _refine(model: FunctionalFactors, design: Design, series: Series, paths: np.
         point = links.fit_weights(design, point, series, point["noise_raw"])
         residuals = series.values - links.evaluate(design, point, paths)
         point["noise_raw"] = np.maximum(np.nanstd(residuals, axis=0), model.noise_floor)
-        for k in range(0 if last else factors):
+        for k in [] if last else np.flatnonzero(~design.q[design.straight].any(axis=0)):
             cost = np.zeros((len(paths), len(grid)))
             for group in (group for group in design.groups if k in group.factors):
                 curves = _along(group, point, paths, k, grid)
                 for j, curve in zip(group.channels, curves):
                     cost += seen[:, j, None] * ((filled[:, j, None] - curve) / point["noise_raw"][j]) ** 2 / 2
-            paths[:, k] = links.likeliest_states(
-                cost + 0.02 * grid**2, grid[:, None], series, point["lengthscale_raw"][k]
-            )[:, 0]
-        paths = standardised(_smoothed(paths, series) + 1e-3 * point["paths"])
+            states = links.likeliest_states(cost + 0.02 * grid**2, grid[:, None], series, point["lengthscale_raw"][k])
+            paths = np.where(np.arange(factors) == k, _smoothed(states, series), paths)
+        paths = standardised(paths + 1e-3 * point["paths"])
     return point
 
 

@@ -148,4 +148,6 @@ class GroupedOutcomes(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
+    parameters = predictive.parameters
+    prior_point = predictive.prior_point
     predictive = predictive.predictive

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.models.grouped_outcomes import generative
 from latentzoo.models.grouped_outcomes.collapsed import matrices
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.pairwise import above_diagonal, pair_counts, pair_labels
 from latentzoo.models.patterns import Patterns
 from latentzoo.models.records import Discrepancy, Point, Predictive
+from latentzoo.priors import Parameter, draw_point
+from latentzoo.priors.correlation import draw_free_numbers
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
@@ -48,3 +51,12 @@ def predictive(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Pr
     )
     pairs = Discrepancy("residual correlations", pair_labels(scaling.names), leftover, 0.08, advice)
     return Predictive(scaling.names, scaling.restore(values), replicate, log_likelihood, [pairs])
+
+
+def parameters(model: GroupedOutcomes, design: Design) -> list[Parameter]:
+    return [*generative.parameters(model, design), *generative.coefficients(model, design)]
+
+
+def prior_point(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
+    size, eta = len(design.domains) * (model.covariance == "free"), model.prior("domain_correlation").number("eta", 1)
+    return draw_point(parameters(model, design), rng) | {"correlation_raw": draw_free_numbers(size, eta, rng)}

@@ -156,7 +156,7 @@ def row_weights(model: IdealPoint, data: pd.DataFrame) -> np.ndarray:
 def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """A standardised weighted mean of each row's answers."""
     score = standardised(np.where(codes < 0, np.nan, codes)) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
-    return (score - score.mean()) / score.std()
+    return standardised(score[:, None])[:, 0]
 
 
 def marginal_cuts(codes: np.ndarray, categories: int) -> np.ndarray:
@@ -181,7 +181,7 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
     names, codes = [item.name for item in items], responses(items, data)
     outcome = _outcome(model, data) if model.outcome else None
     _refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
-    loadings = _loadings(codes)
+    loadings = rough_loadings(codes)
     anchor = names.index(model.anchor) if model.anchor else choose_anchor(loadings, names)
     predictors = Predictors.learn(data, model.covariates, weights)
     matrix = predictors.matrix(data)
@@ -235,7 +235,7 @@ def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | No
             raise InputError(f"The columns {listing(columns.columns[pair])} are copies. Leave one of them out.")
 
 
-def _loadings(codes: np.ndarray) -> np.ndarray:
+def rough_loadings(codes: np.ndarray) -> np.ndarray:
     """One principal factor of the pairwise correlations, scaled up for the coarseness of categories."""
     correlation = pairwise_correlation(np.where(codes < 0, np.nan, codes))
     np.fill_diagonal(correlation, 0)
@@ -243,8 +243,8 @@ def _loadings(codes: np.ndarray) -> np.ndarray:
     variances, directions = np.linalg.eigh(correlation)
     coarseness = np.empty(codes.shape[1])
     for j, column in enumerate(codes.T):
-        cuts = marginal_cuts(column, column.max() + 1)
-        coarseness[j] = _normal_density(cuts).sum() / column[column >= 0].std()
+        cuts = marginal_cuts(column, max(column.max() + 1, 2))
+        coarseness[j] = _normal_density(cuts).sum() / max(column[column >= 0].std(), 0.01)
     return 0.95 * np.tanh(1.2 * directions[:, -1] * np.sqrt(max(variances[-1], 0.01)) / coarseness)
 
 

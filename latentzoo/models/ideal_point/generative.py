@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from latentzoo.errors import InputError
-from latentzoo.models.ideal_point.design import Design, Graded, marginal_cuts, rough_trait
+from latentzoo.identification import signs
+from latentzoo.models.ideal_point.design import Design, Graded, marginal_cuts, rough_loadings, rough_trait
 from latentzoo.models.records import Point
 from latentzoo.priors import Parameter, declare
 
@@ -121,12 +122,14 @@ def trait_regression(raw: Any, correlation: np.ndarray) -> tuple[Any, Any]:
 def start(design: Design, data: pd.DataFrame) -> Point:
     """Moment estimates, with the anchor's discrimination positive."""
     responses, covariates = design.responses(data), design.predictors.matrix(data)
-    trait = rough_trait(responses, design.loadings)
-    noise = np.sqrt(1 - design.loadings**2)
+    loadings = rough_loadings(responses)
+    loadings *= signs(loadings[design.anchor])
+    trait = rough_trait(responses, loadings)
+    noise = np.sqrt(1 - loadings**2)
     cuts = [marginal_cuts(c, len(item.values)) / s for c, item, s in zip(responses.T, design.items, noise)]
     point = {
-        "discrimination_scale": np.sqrt(np.mean((design.loadings / noise) ** 2) + 0.1),
-        "discrimination_raw": design.loadings / noise,
+        "discrimination_scale": np.sqrt(np.mean((loadings / noise) ** 2) + 0.1),
+        "discrimination_raw": loadings / noise,
         "item_intercept": np.array([-cut.mean() for cut in cuts]),
         "cutpoint_gap": np.concatenate([np.diff(cut) for cut in cuts]),
         "trait_coef_raw": np.linalg.lstsq(covariates, trait)[0],
@@ -135,7 +138,7 @@ def start(design: Design, data: pd.DataFrame) -> Point:
     if outcome := design.outcome:
         values = outcome.encode(data)
         seen = ~np.isnan(values)
-        scaled = (values[seen] - values[seen].mean()) / values[seen].std()
+        scaled = (values[seen] - values[seen].mean()) / max(values[seen].std(), 1e-3)
         fitted = np.linalg.lstsq(np.column_stack([trait, covariates])[seen], scaled)[0]
         point |= {"slope_raw": fitted[:1], "coef_raw": fitted[1:], "intercept_raw": np.zeros(1)}
         if outcome.graded:

@@ -132,4 +132,7 @@ class IdealPoint(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
+    parameters = generative.parameters
+    prior_point = predictive.prior_point
+    errors = predictive.errors
     predictive = predictive.predictive

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from latentzoo.data.columns import as_numbers
+from latentzoo.identification import signs
 from latentzoo.models.ideal_point import collapsed
 from latentzoo.models.ideal_point.design import Design, Graded
-from latentzoo.models.ideal_point.generative import centering, trait_regression
+from latentzoo.models.ideal_point.generative import centering, parameters, trait_regression
+from latentzoo.models.ideal_point.results import slopes
 from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
-from latentzoo.models.records import Discrepancy, Point, Predictive
+from latentzoo.models.protocol import Model
+from latentzoo.models.records import Discrepancy, Point, Predictive, Result
+from latentzoo.priors import draw_point
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -101,3 +106,15 @@ def _discrepancies(design: Design, columns: list[str]) -> list[Discrepancy]:
             "guessing, a middle category that means 'no opinion', or a polarised population.",
         ),
     ]
+
+
+def prior_point(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
+    point = draw_point(parameters(model, design), rng) | {"trait": rng.standard_normal(len(data))}
+    return point | {name: signs(point["discrimination_raw"][design.anchor]) * point[name] for name in collapsed.ODD}
+
+
+def errors(model: IdealPoint, result: Result[IdealPoint, Design], truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    naive = slopes(result).loc["naive"]
+    return Model.errors(model, result, truth) | {
+        "naive slope": result.rng().normal(naive["mean"], naive["sd"], 1000) - truth["slope"]
+    }

@@ -120,4 +120,8 @@ class MultivariateMeasurement(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
+    parameters = generative.parameters
+    prior_point = predictive.prior_point
+    match = predictive.match
+    errors = predictive.errors
     predictive = predictive.predictive

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from latentzoo.identification import align
 from latentzoo.models.multivariate_measurement import collapsed, structure
 from latentzoo.models.multivariate_measurement.cross_moments import across_blocks
 from latentzoo.models.multivariate_measurement.design import Design
+from latentzoo.models.multivariate_measurement.generative import parameters
 from latentzoo.models.pairwise import standardised
 from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Discrepancy, Point, Predictive
+from latentzoo.models.protocol import Model
+from latentzoo.models.records import Discrepancy, Draws, Point, Predictive, Result, points, stack
+from latentzoo.priors import draw_point
+from latentzoo.priors.correlation import draw_free_numbers
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -73,3 +79,24 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
     return Predictive(
         scaling.names, scaling.restore(values), replicate, lambda point: rows(point) - offset, discrepancies
     )
+
+
+def prior_point(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
+    within, between = (model.prior(name).number("eta", 1) for name in ("error_correlation", "factor_correlation"))
+    point = draw_point(parameters(model, design), rng) | {
+        "error_correlation_raw": np.concatenate([draw_free_numbers(len(own), within, rng) for own in design.members]),
+        "factor_correlation_raw": draw_free_numbers(len(design.factors) * model.correlated, between, rng),
+    }
+    return points(collapsed.complete(model, design, data, stack([point]), rng))[0]
+
+
+def match(model: MultivariateMeasurement, truth: Point, draws: Draws) -> Point:
+    true = stack([truth])
+    return points(collapsed.relabel(model, true, *align(true["loading_raw"], draws["loading_raw"].mean(axis=0))))[0]
+
+
+def errors(
+    model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], truth: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    order, sign = align(truth["loading"], result.values("loading").mean(axis=0))
+    return Model.errors(model, result, {**truth, "loading": truth["loading"][:, order] * sign})

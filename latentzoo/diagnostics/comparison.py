@@ -1,0 +1,95 @@
+"""Which of several fits predicts best, and how much one fit owes to its priors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.diagnostics.groups import with_groups
+from latentzoo.errors import InputError
+from latentzoo.models.records import Result
+
+if TYPE_CHECKING:
+    from latentzoo.fitting import Fit
+
+FOLDS = 3
+BLOCK = 4
+
+
+def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """The expected log predictive density of fits to the same cells, best first.
+
+    Rows are left out one at a time by Pareto-smoothed importance sampling, with their latents integrated
+    out; `unreliable_rows` counts those for which that fails. Time series are refitted with blocks held out.
+    """
+    if len(fits) < 2:
+        raise InputError("compare needs two or more fits, as {name: fit}.")
+    tables = [_cells(found.result) for found in fits.values()]
+    for name, table in zip(fits, tables):
+        if not (
+            table.columns.equals(tables[0].columns) and np.allclose(table, tables[0], equal_nan=True)
+            if table.shape == tables[0].shape
+            else False
+        ):
+            raise InputError(f"The fit {name!r} models other cells than the first. Fit the same columns and rows.")
+    is_series = {any(role == "time" for _, role in found.model.roles()) for found in fits.values()}
+    if len(is_series) > 1:
+        raise InputError("A time series is scored on held-out blocks, so it compares only with other time series.")
+    each = {name: (_blocks if True in is_series else _loo)(found.result) for name, found in fits.items()}
+    best = max((rows for rows, _ in each.values()), key=np.sum)
+    rows = {
+        name: (
+            own.sum(),
+            own.std() * len(own) ** 0.5,
+            (own - best).sum(),
+            (own - best).std() * len(own) ** 0.5,
+            unreliable,
+        )
+        for name, (own, unreliable) in each.items()
+    }
+    columns = ["elpd", "se", "difference", "difference_se", "unreliable_rows"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).sort_values("elpd", ascending=False)
+
+
+def sensitivity(result: Result) -> pd.DataFrame:
+    """ArviZ's power-scaling of the priors and the likelihood, for the headline quantity."""
+    import arviz as az
+
+    tree = with_groups(result, ["log_likelihood", "log_prior"])
+    return az.psense_summary(tree, var_names=[next(iter(result.posterior))])
+
+
+def _cells(result: Result) -> pd.DataFrame:
+    predictive = result.model.predictive(result.design, result.data)
+    return pd.DataFrame(predictive.observed, columns=predictive.columns).sort_index(axis=1)
+
+
+def _loo(result: Result) -> tuple[np.ndarray, int]:
+    import arviz as az
+
+    tree = with_groups(result, ["log_likelihood"], draws=250)
+    # A row without modelled cells has no weights to smooth, and scores 0.
+    informative = ~np.isnan(_cells(result).to_numpy()).all(axis=1)
+    tree["log_likelihood"] = tree["log_likelihood"].to_dataset().isel(row=informative)
+    found = az.loo(tree, pointwise=True, reff=1.0)
+    return found.elpd_i.to_numpy(), int((found.pareto_k > found.good_k).sum())
+
+
+def _blocks(result: Result) -> tuple[np.ndarray, int]:
+    """Each channel's blocks are held out in turn, at other times than its neighbour's. One score for each block of rows."""
+    from latentzoo.inference.engine import Settings, run
+
+    model, cells = result.model, _cells(result)
+    keys = [name for role in ("subject", "time") for name, own in model.roles() if own == role]
+    block = np.argsort(result.data.sort_values(keys).index) // BLOCK
+    fold, scores = (block[:, None] + np.arange(cells.shape[1])) % FOLDS, np.zeros(len(cells))
+    for held in range(FOLDS):
+        rest = result.data.assign(**cells.mask(fold == held))
+        predicted = model.predict(run(model, rest, Settings(result.seed, draws=200), result.design).result, None)
+        sd = predicted[[f"{name}_sd" for name in cells]].to_numpy()
+        density = -(((cells - predicted[cells.columns]) / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
+        scores += np.nansum(density.where(fold == held), axis=1)
+    return np.bincount(block, scores), 0

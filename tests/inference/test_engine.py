@@ -1,0 +1,147 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import arviz as az
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.signal import lfilter
+
+import latentzoo as lz
+from latentzoo.diagnostics.convergence import Convergence, chain_diagnostics
+from latentzoo.inference import engine
+from latentzoo.inference.density import Density
+from latentzoo.inference.op import collapsed_model
+from latentzoo.inference.whitening import Whitening
+from latentzoo.kernels import kernel
+from latentzoo.models.records import Quantity, Target
+from latentzoo.priors import Parameter
+
+
+class Bumps(NamedTuple):
+    centers: np.ndarray
+    log_weights: np.ndarray
+
+
+@kernel
+def bumps(values, data):
+    x = values[0][0]
+    density = slope = 0.0
+    for center, log_weight in zip(data.centers, data.log_weights):
+        own = np.exp(log_weight - (x - center) ** 2 / 2)
+        density, slope = density + own, slope - own * (x - center)
+    return np.log(density), (np.full(1, slope / density),)
+
+
+@dataclass
+class Toy:
+    """The part of the protocol that the engine uses: x ~ Normal(0, 100) times a mixture of unit normals."""
+
+    centers: list
+    log_weights: list
+
+    def design(self, data, rng):
+        return None
+
+    def target(self, design, data, rng):
+        packed = Bumps(np.array(self.centers), np.array(self.log_weights))
+        return Target(
+            [Parameter("x", lz.Prior("Normal", sigma=100))], bumps, packed, [{"x": c + 0.3} for c in self.centers]
+        )
+
+    def revise(self, *arguments):
+        return None
+
+    def complete(self, design, data, draws, rng):
+        return draws
+
+    def quantities(self, design, data, draws):
+        return {"x": Quantity(draws["x"])}
+
+
+@pytest.mark.parametrize("method", ["nuts", "laplace"])
+def test_a_known_posterior_is_recovered(method):
+    x = engine.run(Toy([3.0], [0.0]), None, engine.Settings(1, method=method)).result.values("x")
+    assert (x.mean(), x.std()) == pytest.approx((3, 1), abs=0.08)
+
+
+@pytest.mark.parametrize(("log_weight", "is_rival"), [(-1.0, True), (-8.0, False)])
+def test_a_rival_mode_is_reported_if_it_has_mass(log_weight, is_rival):
+    run = engine.run(Toy([0.0, 20.0], [0.0, log_weight]), None, engine.Settings(1))
+    assert run.findings[1].ok != is_rival
+
+
+def test_a_short_run_is_extended_until_it_converges(monkeypatch):
+    monkeypatch.setattr(engine, "DRAWS", 50)
+    run = engine.run(Toy([0.0], [0.0]), None, engine.Settings(1))
+    assert run.converged
+    assert run.result.posterior.sizes["draw"] > 50
+
+
+def test_a_run_that_stays_short_warns_and_marks_its_results(fitted, tmp_path):
+    survey, _ = fitted("ideal-point")
+    with pytest.warns(lz.ConvergenceWarning, match="NOT converge"):
+        fit = lz.fit(survey.model, survey.data, seed=1, draws=20)
+    fit.save(tmp_path / "fit.nc")
+    fit.report(tmp_path / "report.html")
+    assert set(lz.load(tmp_path / "fit.nc").summary()["warning"]) == {"not converged"}
+    assert "has not converged" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_progress_goes_to_stderr_and_only_on_request(capsys):
+    engine.run(Toy([0.0], [0.0]), None, engine.Settings(1))
+    assert capsys.readouterr() == ("", "")
+    engine.run(Toy([0.0], [0.0]), None, engine.Settings(1, progress=True))
+    out, err = capsys.readouterr()
+    assert not out
+    assert "Sampling 4 x 1000" in err
+
+
+def test_the_compiled_density_is_the_collapsed_pymc_models(fitted, collapsed):
+    survey, _ = fitted("ideal-point")
+    target = collapsed(survey.model, survey.data)[-1]
+    model, density = collapsed_model(target), Density(target)
+    theta = density.flatten(target.starts[0])
+    pieces = np.split(theta, np.cumsum([p.size for p in target.parameters]))
+    point = {variable.name: piece for variable, piece in zip(model.value_vars, pieces)}
+    assert model.compile_logp(mode="FAST_COMPILE")(point) == pytest.approx(density(theta)[0])
+    np.testing.assert_allclose(model.compile_dlogp(mode="FAST_COMPILE")(point), density(theta)[1], atol=1e-8)
+
+
+def test_compiled_and_plain_whitening_agree(fitted, collapsed):
+    survey, _ = fitted("ideal-point")
+    target, rng = collapsed(survey.model, survey.data)[-1], np.random.default_rng(1)
+    density = Density(target)
+    band = np.vstack([np.full(density.size - 5, 400.0), 50 * rng.random((2, density.size - 5))])
+    whitening = Whitening.from_covariance(density.flatten(target.starts[0]), 0.01 * (np.eye(5) + 0.5)).with_band(band)
+    whitening = whitening.with_directions(np.linalg.qr(rng.normal(size=(density.size, 2)))[0].T, np.array([0.5, 2]))
+    z, matrix = rng.normal(size=density.size), whitening.theta(np.eye(density.size)) - whitening.center
+    value, gradient = density(whitening.theta(z))
+    assert Density(target, whitening)(z)[0] == pytest.approx(value)
+    np.testing.assert_allclose(Density(target, whitening)(z)[1], matrix @ gradient)
+    np.testing.assert_allclose(whitening.z(whitening.theta(z)), z)
+    assert whitening.log_volume() == pytest.approx(np.linalg.slogdet(matrix)[1])
+
+
+def test_a_later_process_fits_from_the_cache_without_pymc(fitted):
+    fitted("ideal-point")
+    code = "import sys, latentzoo as lz; s = lz.simulate('ideal-point', n=90, items=4, seed=1); lz.fit(s.model, s.data, seed=1); print('pytensor' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
+
+
+def test_r_hat_and_ess_match_arviz():
+    draws = np.random.default_rng(1).normal(size=(4, 4, 500))
+    draws[1], draws[2] = lfilter([1], [1, -0.9], draws[1]), lfilter([1], [1, 0.4], draws[2])
+    draws[3, 0] += 1
+    posterior = xr.Dataset({"x": (("chain", "draw", "k"), draws.transpose(1, 2, 0))})
+    expected = [az.rhat(posterior), az.ess(posterior), az.ess(posterior, method="tail", prob=(0.05, 0.95))]
+    np.testing.assert_allclose(chain_diagnostics(posterior)["x"], [each["x"] for each in expected], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("size", "r_hat", "ok"), [(500, 1.015, True), (500, 1.03, False), (20, 1.015, False)])
+def test_chance_is_allowed_for_only_among_many_values(size, r_hat, ok):
+    values = np.tile([[1.0], [1000], [1000]], size)
+    values[0, :3] = r_hat
+    assert Convergence(xr.Dataset({"x": (("diagnostic", "k"), values)}), 0).ok == ok
