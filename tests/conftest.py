@@ -16,7 +16,7 @@ SMALL = {
     "ideal-point": {"n": 400, "items": 6, "correlation": 0.4, "missing": 0.05},
     "grouped-outcomes": {"n": 200, "outcomes": 7, "domains": 2, "covariates": 1},
     "functional-factors": {"n": 60, "channels": 5, "factors": 1, "monotone": True, "lengthscale": 4.0},
-    "multivariate-measurement": {"n": 300, "factors": 2, "width": 2, "noise": 0.7},
+    "multivariate-measurement": {"n": 500, "factors": 2, "width": 3},
     "causal-graph": {"n": 1000},
 }
 
@@ -71,3 +71,9 @@ def assert_gradient():
         np.testing.assert_allclose(density(theta)[1], np.array(differences) / (2 * step), rtol=1e-4, atol=1e-3)
 
     return check
+
+
+@pytest.fixture
+def log_density():
+    """Of a PyMC model at its start, without compiling."""
+    return lambda story: story.compile_logp(mode="FAST_COMPILE")(story.initial_point())

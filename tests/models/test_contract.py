@@ -63,8 +63,8 @@ def test_both_forms_give_the_same_posterior(each_model):
 def test_the_generative_form_makes_new_data(each_model):
     simulation, _ = each_model
     story = simulation.model.build(simulation.data)
-    for made, variable in zip(pm.draw(story.observed_RVs, random_seed=1), story.observed_RVs):
-        assert made.shape == story.rvs_to_values[variable].eval().shape
+    for made, variable in zip(pm.draw(story.observed_RVs, random_seed=1, mode="FAST_COMPILE"), story.observed_RVs):
+        assert made.shape == story.rvs_to_values[variable].type.shape
         assert np.isfinite(made).all()
 
 

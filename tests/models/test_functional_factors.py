@@ -78,6 +78,8 @@ def test_a_new_subject_is_scored_without_refitting(quick, tmp_path):
     fit = quick(sensors.model, sensors.data[~new].drop([5, 6, 7]), draws=40)
     scores = fit.scores(sensors.data[new][::-1]).sort_index()
     assert min(rank_correlation(scores[name], sensors.truth[name][new]) for name in sensors.model.factors) > 0.97
+    beyond = sensors.truth["f2"][new] > sensors.truth["f2"][~new].max() + 0.3
+    assert scores["f2_sd"][beyond].mean() > 2 * scores["f2_sd"][~beyond].mean()
     assert "surfaces" in fit.plots
     fit.report(tmp_path / "report.html")
 

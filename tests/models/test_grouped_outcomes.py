@@ -65,9 +65,9 @@ def test_coefficients_are_drawn_from_their_conditional(missing, collapsed):
 
 
 @pytest.mark.parametrize("options", OPTIONS[:4])
-def test_every_variant_builds_fits_and_reports(options, quick, tmp_path):
+def test_every_variant_builds_fits_and_reports(options, quick, log_density, tmp_path):
     model, data = awkward(0.1, options)
-    assert np.isfinite(model.build(data).point_logps(round_vals=2)["outcomes"])
+    assert np.isfinite(log_density(model.build(data)))
     fit = quick(model, data)
     fit.report(tmp_path / "report.html")
     assert fit.summary().loc["loading[y2]", "mean"] < 0

@@ -43,7 +43,7 @@ def test_the_kernel_matches_a_sum_over_every_combination(settings, collapsed, as
 
 
 @pytest.mark.parametrize("settings", VARIANTS[2:])
-def test_the_richer_forms_recover_a_truth_that_the_plain_one_misses(settings, quick, tmp_path):
+def test_the_richer_forms_recover_a_truth_that_the_plain_one_misses(settings, quick, log_density, tmp_path):
     example = lz.simulate("multivariate-measurement", n=1000, seed=1, **settings)
     fits = [
         quick(model, example.data, method="laplace")
@@ -53,7 +53,7 @@ def test_the_richer_forms_recover_a_truth_that_the_plain_one_misses(settings, qu
     assert right > 0.99
     assert 1 - plain > 2 * (1 - right) or not fits[1].check().ok
     fits[0].report(tmp_path / "report.html")
-    assert np.isfinite(sum(example.model.build(example.data[:100]).point_logps().values()))
+    assert np.isfinite(log_density(example.model.build(example.data[:100])))
 
 
 def test_three_blocks_of_four_reveal_five_factors_and_their_number():

@@ -58,13 +58,13 @@ def _paths(result: Result[FunctionalFactors, Design], data: pd.DataFrame) -> Ite
     series, rng, sample = design.series(model, merged), result.rng(), points(thin(result.draws, LINK_DRAWS))
     place, known = np.argsort(series.order)[asked], fitted[series.order] >= 0
     source = np.argsort(own.order)[fitted[series.order][known]]
-    guess = _search(design, sample[0], series, links.sigma(model.noise_floor, sample[0]))
+    guess, sigma = _search(result, sample, series)
     for point in sample:
         guess[known] = point["paths"][source]
-        guess, root = _conditional_mode(design, point, series, links.sigma(model.noise_floor, point), guess)
+        mode, root = _conditional_mode(design, point, series, sigma, guess)
         noise = rng.standard_normal((guess.size, DRAWS // LINK_DRAWS // 2))
         for step in scipy.linalg.lapack.dtbtrs(root, noise, uplo="L", trans="T")[0].T:
-            yield from ((point, (guess + sign * step.reshape(guess.shape))[place]) for sign in (1, -1))
+            yield from ((point, (mode + sign * step.reshape(guess.shape))[place]) for sign in (1, -1))
 
 
 def _merge(
@@ -97,18 +97,30 @@ def _merge(
     return pd.concat([old[kept], data[~same]], ignore_index=True), asked, fitted
 
 
-def _search(design: Design, point: Point, series: Series, sigma: np.ndarray) -> np.ndarray:
-    """A path through values that the factors have taken or could take, to start on the links' right branches."""
-    rng, seen = np.random.default_rng(0), point["paths"][:: 1 + len(point["paths"]) // 200]
-    states = np.vstack([seen, rng.permuted(np.resize(seen, (200, seen.shape[1])), axis=0)])
-    expected, weight = links.evaluate(design, point, states), ~np.isnan(series.values) / (sigma**2 + 0.2**2)
-    cost = weight @ (expected**2).T / 2 - (weight * np.nan_to_num(series.values)) @ expected.T
-    return links.likeliest_states(
-        cost,
-        states,
-        series,
-        np.minimum(point["lengthscale_raw"], 8 * np.median(series.lags.distances[1, series.lags.kind])),
+def _search(
+    result: Result[FunctionalFactors, Design], sample: list[Point], series: Series
+) -> tuple[np.ndarray, np.ndarray]:
+    """A path on the links' right branches, and each cell's sd about one draw of the links there.
+
+    Beyond the values that the fit has seen, the links are uncertain. Allowing for that lets a path go
+    there, with wide intervals, rather than jump to some known place that fits less badly.
+    """
+    design, rng, seen = result.design, result.rng(), sample[0]["paths"][:: 1 + len(sample[0]["paths"]) // 200]
+    states = np.vstack(
+        [seen, np.clip(1.6 * rng.standard_normal((400, seen.shape[1])), -design.boundary, design.boundary)]
     )
+    values = np.array([links.evaluate(design, point, states) for point in sample])
+    noise = links.sigma(result.model.noise_floor, result.draws).mean(axis=0) ** 2
+    mean, variance = values.mean(axis=0), values.var(axis=0) + noise + 0.2**2
+    present, cells = ~np.isnan(series.values), np.nan_to_num(series.values)
+    cost = (
+        cells**2 @ (1 / variance).T
+        - 2 * cells @ (mean / variance).T
+        + present @ (mean**2 / variance + np.log(variance)).T
+    )
+    step = np.median(series.lags.distances[1, series.lags.kind])
+    path = links.likeliest_states(cost / 2, states, series, np.minimum(sample[0]["lengthscale_raw"], 8 * step))
+    return path, np.sqrt(noise + 2 * np.var([links.evaluate(design, point, path) for point in sample[::4]], axis=0))
 
 
 def _conditional_mode(

@@ -96,6 +96,7 @@ class FunctionalFactors(Model[Design]):
         return {"factors": plots.factors, "links": plots.links, **surfaces}
 
     simulate = classmethod(simulation.simulate)
+    parameters = generative.parameters
     generative = generative.build
     target = collapsed.target
     revise = collapsed.revise
@@ -106,7 +107,6 @@ class FunctionalFactors(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
-    parameters = generative.parameters
     prior_point = predictive.prior_point
     errors = predictive.errors
     predictive = predictive.predictive

@@ -122,6 +122,7 @@ class IdealPoint(Model[Design]):
 
     simulate = classmethod(simulation.simulate)
     design = design.learn
+    parameters = generative.parameters
     generative = generative.build
     target = collapsed.target
     revise = collapsed.revise
@@ -132,7 +133,6 @@ class IdealPoint(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
-    parameters = generative.parameters
     prior_point = predictive.prior_point
     errors = predictive.errors
     predictive = predictive.predictive

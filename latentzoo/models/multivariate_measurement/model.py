@@ -110,6 +110,7 @@ class MultivariateMeasurement(Model[Design]):
 
     simulate = classmethod(simulation.simulate)
     design = design.learn
+    parameters = generative.parameters
     generative = generative.build
     target = collapsed.target
     revise = collapsed.revise
@@ -120,7 +121,6 @@ class MultivariateMeasurement(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
-    parameters = generative.parameters
     prior_point = predictive.prior_point
     match = predictive.match
     errors = predictive.errors
