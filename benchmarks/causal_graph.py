@@ -141,7 +141,10 @@ def _random(seed):
 def random():
     table = harness.study("random-graphs", _random, 20)
     misses = table[table["right"].ne(True)][["truth", "first", "probability"]].round(2)
-    text = f"The true class came first in {harness.rate(table['right'])}, in a median of {table['seconds'].median():.0f} s on one core."
+    text = (
+        f"The true class came first in {harness.rate(table['right'])}, in a median of "
+        f"{table['seconds'].median():.0f} s on one core."
+    )
     return f"{text} The misses:\n\n{markdown(misses)}" if len(misses) else text
 
 
@@ -163,7 +166,8 @@ def real():
         "Sachs": _discover(cells, list(cells), seed=1, cores=None),
     }
     lines = [
-        f"Card, with the instrument's graph given: {row['mean']:.3f} ({row['lower']:.3f} to {row['upper']:.3f}), against {two_stage:.3f} "
+        f"Card, with the instrument's graph given: {row['mean']:.3f} ({row['lower']:.3f} to "
+        f"{row['upper']:.3f}), against {two_stage:.3f} "
         f"by two-stage least squares. {harness.outcome(fit)}"
     ]
     for name, found in searches.items():

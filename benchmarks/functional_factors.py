@@ -42,12 +42,16 @@ def _held_out(monotone, seed):
     return sensors, sensors.data[sensors.model.channels].isna().to_numpy()
 
 
+def _least_correlation(fit, sensors):
+    return min(abs(spearmanr(fit.scores()[name], sensors.truth[name])[0]) for name in sensors.model.factors)
+
+
 def _ours(monotone, seed):
     sensors, hidden = _held_out(monotone, seed)
     fit, channels = harness.quiet_fit(sensors.model, sensors.data, seed), sensors.model.channels
-    scores, predicted, readings = fit.scores(), fit.predict(), sensors.truth["readings"]
+    predicted, readings = fit.predict(), sensors.truth["readings"]
     lower, upper = (predicted[[f"{name}_{end}" for name in channels]].to_numpy() for end in ("lower", "upper"))
-    correlation = min(abs(spearmanr(scores[name], sensors.truth[name])[0]) for name in sensors.model.factors)
+    correlation = _least_correlation(fit, sensors)
     return {
         "recovered": fit.converged and correlation >= 0.98,
         "correlation": correlation,
@@ -113,7 +117,7 @@ def _at_size(n):
         "ms a gradient": f"{1000 * gradient:.2f}",
         "seconds, 2 x 50 draws": f"{seconds:.0f}",
         "peak MB": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f}",
-        "least rank correlation": f"{min(abs(spearmanr(fit.scores()[f], sensors.truth[f])[0]) for f in model.factors):.3f}",
+        "least rank correlation": f"{_least_correlation(fit, sensors):.3f}",
     }
 
 
@@ -139,8 +143,10 @@ def weather():
         magnus = 100 * vapour_pressure(smooth[f"dewp_{airport}"]) / vapour_pressure(smooth[f"temp_{airport}"])
         gaps.append(f"{airport} {np.sqrt(np.mean((smooth[f'humid_{airport}'] - magnus) ** 2)):.1f}")
     return (
-        f"{harness.outcome(fit)}\n\nThe humidity surfaces against the Magnus formula, applied to the fitted temperature and dew "
-        f"point along the path (root mean square, in points of humidity, whose sd is {hours['humid'].std():.0f}): {', '.join(gaps)}."
+        f"{harness.outcome(fit)}\n\nThe humidity surfaces against the Magnus formula, applied to the "
+        "fitted temperature and dew "
+        "point along the path (root mean square, in points of humidity, whose sd is "
+        f"{hours['humid'].std():.0f}): {', '.join(gaps)}."
     )
 
 

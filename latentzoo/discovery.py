@@ -106,7 +106,9 @@ class Discovery:
 
         captions = {
             "graphs": "The leading classes of graphs. `members` counts the graphs in each that no data can tell apart.",
-            "averaged": "Effects over all leading classes, with the probability that each exists. A set is never averaged.",
+            "averaged": (
+                "Effects over all leading classes, with the probability that each exists. A set is never averaged."
+            ),
             "effects": "Effects in each class. One that differs between members has a row for each value.",
         }
         drawn = [
@@ -153,7 +155,8 @@ def discover(
     ).read(data)
     if len(empty.columns) not in EXPANSIONS or max_hidden not in range(MOST_HIDDEN + 1):
         raise InputError(
-            f"The search takes up to {max(EXPANSIONS)} columns and a `max_hidden` of 0 to {MOST_HIDDEN}, not {len(empty.columns)} "
+            f"The search takes up to {max(EXPANSIONS)} columns and a `max_hidden` of 0 to {MOST_HIDDEN}, "
+            f"not {len(empty.columns)} "
             f"and {max_hidden}. Make the others `covariates`, or give the graph to lz.CausalGraph."
         )
     # In the order of their names, so that the order in which they were given changes nothing.

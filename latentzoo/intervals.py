@@ -18,8 +18,8 @@ def describe(draws: np.ndarray, tails: tuple[float, float] = TAILS) -> dict[str,
 
 def phrase(draws: np.ndarray) -> str:
     """A scalar's posterior, for a sentence."""
-    summary = describe(draws)
-    return "{mean:.3g} (95% interval {lower:.3g} to {upper:.3g})".format(**summary)
+    lower, upper = np.quantile(draws, TAILS)
+    return f"{draws.mean():.3g} (95% interval {lower:.3g} to {upper:.3g})"
 
 
 def interval_columns(

@@ -37,7 +37,10 @@ def test_any_names_and_index_survive_the_file_and_unused_columns_stay_out(awkwar
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_the_report_opens_in_a_browser_with_names_as_text(awkward, tmp_path):
     awkward.report(tmp_path / "report.html")
-    quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = (
+        "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     flags = [
         *quiet.split(),
         f"--user-data-dir={tmp_path / 'profile'}",

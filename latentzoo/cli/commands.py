@@ -68,7 +68,7 @@ def discover(options: Namespace) -> int:
         name: getattr(options, name)
         for name in ("observed", "measured", "covariates", "required", "forbidden", "max_hidden", "seed")
     }
-    codes = {
+    codes: dict[str, list[str]] = {
         column: text.split(",") if text else [] for column, _, text in (x.rpartition("=") for x in options.missing)
     }
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -173,9 +173,8 @@ class _Column:
     value_labels: Mapping[Any, str]
 
     def clean(self, raw: pd.Series, decimal: str | None, like: pd.Series | None) -> pd.Series:
-        if pd.api.types.is_datetime64_any_dtype(raw) or pd.api.types.is_timedelta64_dtype(raw):
-            if self.role in ("measured", "predictor", "weight"):
-                raise InputError(f"Column {self.name!r} holds dates or durations. Turn them into numbers.")
+        if raw.dtype.kind in "mM" and self.role in ("measured", "predictor", "weight"):
+            raise InputError(f"Column {self.name!r} holds dates or durations. Turn them into numbers.")
         # Everything below works on the distinct values, and `rows` spreads the result out again.
         rows, distinct = pd.factorize(raw)
         values = self._values(pd.Series(distinct), decimal, like)

@@ -73,7 +73,8 @@ class Calibration:
             else "NOT shown to be calibrated"
         )
         return (
-            f"{verdict}, judged by the {how} of {len(table)} quantities in {len(self.ranks)} replicates at a familywise "
+            f"{verdict}, judged by the {how} of {len(table)} quantities in {len(self.ranks)} replicates "
+            "at a familywise "
             f"{LEVEL:.0%}. {self.failed} more replicates failed; {self.unconverged} did not converge and are included."
         )
 

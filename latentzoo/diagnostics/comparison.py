@@ -79,7 +79,9 @@ def _loo(result: Result) -> tuple[np.ndarray, int]:
 
 
 def _blocks(result: Result) -> tuple[np.ndarray, int]:
-    """Each channel's blocks are held out in turn, at other times than its neighbour's. One score for each block of rows."""
+    """Each channel's blocks are held out in turn, at other times than its neighbour's. One score
+    for each block of rows.
+    """
     from latentzoo.inference.engine import Settings, run
 
     model, cells = result.model, _cells(result)

@@ -33,7 +33,10 @@ class Consistency:
         return self.table.groupby("quantity", sort=False).apply(slopes)
 
     def __repr__(self) -> str:
-        return f"{self.table.round(4).to_string(index=False)}\n\nRates\n{self.rates().round(2)}\n\n{self.failed} replicates failed."
+        return (
+            f"{self.table.round(4).to_string(index=False)}\n\nRates\n{self.rates().round(2)}\n\n{self.failed} "
+            "replicates failed."
+        )
 
 
 def consistency(

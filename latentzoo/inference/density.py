@@ -72,7 +72,7 @@ def _compiled(target: Target, arrays: Sequence[np.ndarray]) -> Any:
     symbol = publish(target.likelihood, len(target.parameters), numba.typeof(target.data))
     key = digest(symbol, [(p.name, p.prior, bool(p.shape)) for p in target.parameters])
     if key not in _functions:
-        scope = globals() | {"graph": _Lazy(target), "forward": forward, "backward": backward}
+        scope: dict[str, Any] = globals() | {"graph": _Lazy(target), "forward": forward, "backward": backward}
         exec(_source(f"density_{key}", len(target.parameters), arrays), scope)
         stamp = digest(_sources(), version("pymc"), version("pytensor"))
         _functions[key] = numba.cfunc(_SIGNATURE, cache=True)(stamped(scope[f"density_{key}"], stamp))

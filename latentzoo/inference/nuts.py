@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -70,7 +70,7 @@ def run_chains(
                     draws=schedule.draws,
                     target_accept=schedule.target_accept,
                     progress_bar=False,
-                    progress_callback=advance and (lambda state, c=chain: advance(c, state[0].finished_draws)),
+                    progress_callback=advance and partial(_tell, advance, chain),
                     return_raw_trace=True,
                     blocking=False,
                 )
@@ -90,6 +90,10 @@ def run_chains(
 
     z = stacked(0, "z").reshape(len(starts), schedule.draws, density.size)
     return Chains(density.whitening.theta(z), {ours: stacked(1, name) for name, ours in STATISTICS.items()})
+
+
+def _tell(advance: Callable[[int, int], None], chain: int, state: Any) -> None:
+    advance(chain, state[0].finished_draws)
 
 
 def _nutpie_model(density: Density, start: np.ndarray) -> CompiledPyMCModel:

@@ -67,7 +67,8 @@ def least_squares(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Levenberg-Marquardt from many starts at once. Returns the solutions and their misfits, best first.
 
-    `residuals` maps (starts, parameters) to residuals (starts, moments) and their Jacobian (starts, parameters, moments).
+    `residuals` maps (starts, parameters) to residuals (starts, moments) and their
+    Jacobian (starts, parameters, moments).
     """
     at, damping, active = starts.copy(), np.full(len(starts), 0.1), np.arange(len(starts))
     residual, jacobian = residuals(at)

@@ -106,7 +106,7 @@ class Model[Design](ABC):
 
     @classmethod
     @abstractmethod
-    def simulate(cls, rng: np.random.Generator, **sizes: Any) -> Simulation:
+    def simulate(cls, rng: np.random.Generator, *sizes: Any, **named_sizes: Any) -> Simulation:
         """The paper's design. Every size is a keyword with a default; `n` is the number of rows."""
 
     # Fitting

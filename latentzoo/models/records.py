@@ -68,7 +68,7 @@ class Quantity:
     """Draws of a reported variable. `coords` labels the axes after the first."""
 
     draws: np.ndarray
-    coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    coords: Mapping[str, Sequence[Any] | np.ndarray] = field(default_factory=dict)
     in_summary: bool = True
     """False for per-row latents and other bulk, which stay in `fit.idata`."""
 
@@ -186,7 +186,8 @@ def stack(sample: Sequence[Point]) -> Draws:
 
 def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
     """Quantities by chain and draw. Empty ones are left out."""
-    variables, coords = {}, {}
+    variables = {}
+    coords: dict[str, Any] = {}
     for name, quantity in quantities.items():
         if quantity.draws.size:
             values = quantity.draws.reshape(chains, -1, *quantity.draws.shape[1:])

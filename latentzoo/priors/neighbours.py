@@ -102,14 +102,14 @@ def path_density(
                 accumulate(change, b * kinds + g, -half * load(precision, at(precision, a, b) + g))
     value = d_log = 0.0
     for t in range(len(path)):
-        g, reach, pull, d_pull = np.uint64(kind[t]), min(size, t + 1), 0.0, 0.0
+        own, reach, pull, d_pull = np.uint64(kind[t]), min(size, t + 1), 0.0, 0.0
         for a in range(reach):
-            pull += precision[0, np.uint64(a), g] * path[np.uint64(t - a)]
-            d_pull += change[0, np.uint64(a), g] * path[np.uint64(t - a)]
-        variance = 1 / precision[0, 0, g]
+            pull += precision[0, np.uint64(a), own] * path[np.uint64(t - a)]
+            d_pull += change[0, np.uint64(a), own] * path[np.uint64(t - a)]
+        variance = 1 / precision[0, 0, own]
         residual = pull * variance
-        value += constant[g] - pull * residual / 2
-        d_log += change[0, 0, g] * (variance + residual * residual) / 2 - residual * d_pull
+        value += constant[own] - pull * residual / 2
+        d_log += change[0, 0, own] * (variance + residual * residual) / 2 - residual * d_pull
         for a in range(reach):
-            d_path[np.uint64(t - a)] -= residual * precision[0, np.uint64(a), g]
+            d_path[np.uint64(t - a)] -= residual * precision[0, np.uint64(a), own]
     return value, d_log

@@ -127,7 +127,10 @@ def test_compiled_and_plain_whitening_agree(fitted, collapsed):
 
 def test_a_later_process_fits_from_the_cache_without_pymc(fitted):
     fitted("ideal-point")
-    code = "import sys, latentzoo as lz; s = lz.simulate('ideal-point', n=90, items=4, seed=1); lz.fit(s.model, s.data, seed=1); print('pytensor' in sys.modules)"
+    code = (
+        "import sys, latentzoo as lz; s = lz.simulate('ideal-point', n=90, items=4, seed=1); lz.fit(s.model, "
+        "s.data, seed=1); print('pytensor' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
 
 

@@ -28,7 +28,8 @@ def _class(structure: Structure) -> Finding:
         return Finding("equivalent graphs", True, "All graphs that fit alike agree on every effect.")
     which = listing(dict.fromkeys(table["cause"] + " -> " + table["effect"]))
     message = (
-        f"{len(structure.member_edges)} models fit alike, whatever the data, and disagree on {which}. Each is reported as a "
+        f"{len(structure.member_edges)} models fit alike, whatever the data, and disagree on {which}. "
+        "Each is reported as a "
         "set. An instrument, another proxy, or a `required` or `forbidden` edge can narrow it."
     )
     return Finding("equivalent graphs", False, message)
@@ -51,7 +52,8 @@ def independence(misfit: Misfit, subject: str) -> Finding:
     if not misfit.rejects:
         return Finding("independent sources", True, f"{subject} fits the cumulants of orders 2 to 4: {misfit}.")
     message = (
-        f"{subject} does not fit the cumulants of orders 2 to 4: {misfit}. Its sources are not independent: an edge or a "
+        f"{subject} does not fit the cumulants of orders 2 to 4: {misfit}. Its sources are not "
+        "independent: an edge or a "
         "hidden cause may be missing, an effect may be curved, or a variance may change with another variable."
     )
     return Finding("independent sources", False, message)

@@ -112,7 +112,8 @@ def learn(model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator) -> D
     caused = two_valued(data, model.columns, model.measured) & edges[: len(model.columns)].any(axis=1)
     if caused.any():
         raise InputError(
-            f"{listing(np.array(model.columns)[caused])} is binary but has parents, which a linear model cannot describe. "
+            f"{listing(np.array(model.columns)[caused])} is binary but has parents, which a linear model "
+            "cannot describe. "
             "A binary column can be a root, such as an instrument, or a covariate."
         )
     everything, correlation = evidence(values), values.T @ values / len(values)

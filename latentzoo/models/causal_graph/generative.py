@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -46,11 +46,11 @@ def build(model: CausalGraph, design: Design, data: pd.DataFrame) -> pm.Model:
         )
         weight, location, spread = law(p["source_odds"], p["source_gap"], COMPONENTS)
 
-        def noisy(name: str, mean: object, source: int, sd: object, **options: object) -> object:
+        def noisy(name: str, mean: Any, source: int, sd: Any, **options: Any) -> Any:
             components = pt.as_tensor(mean)[..., None] + sd * location[source]
             return pm.NormalMixture(name, weight[source], components, sd * spread[source], dims="row", **options)
 
-        variables: dict[int, object] = dict(enumerate(values.T))
+        variables: dict[int, Any] = dict(enumerate(values.T))
         for i in np.argsort(structure.graph.ancestors.sum(axis=1)):
             mean = sum(
                 p["weight_raw"][e] * variables[parent] for e, (child, parent) in enumerate(layout.edges) if child == i

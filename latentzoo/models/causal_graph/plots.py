@@ -22,7 +22,9 @@ MOST_MEMBERS = 4
 
 
 def graph(result: Result[CausalGraph, Design], figure: Figure) -> None:
-    """The graph and its equivalents, with direct effects. Round variables are hidden or, if starred, measured with error."""
+    """The graph and its equivalents, with direct effects. Round variables are hidden or, if
+    starred, measured with error.
+    """
     structure, size = Structure.of(result.model), len(result.model.columns)
     members, table = structure.member_edges[:MOST_MEMBERS], results.effects(result).query("kind == 'direct'")
     generic = structure.member_effects(structure.graph.weights)[:, 0]

@@ -141,7 +141,7 @@ class Search:
             steps = self._try((self._toggled(current, [tuple(pair)]) for pair in pairs), extra=0, always=True)
             steps = [step for step in steps if step.score < current.score]
 
-    def _toggled(self, candidate: Candidate, pairs: list[tuple[int, int]], grow: int = 0) -> tuple[np.ndarray, Start]:
+    def _toggled(self, candidate: Candidate, pairs: list[tuple], grow: int = 0) -> tuple[np.ndarray, Start]:
         edges, weights = np.pad(candidate.edges, (0, grow)), np.pad(candidate.solution.weights, (0, grow))
         for child, parent in pairs:
             edges[child, parent] = ~edges[child, parent]

@@ -100,11 +100,13 @@ class Structure:
         columns, names = model.columns, [*model.columns, *model.hidden]
         if repeated := {name for name in names if [*names, *model.covariates].count(name) > 1}:
             raise InputError(
-                f"{listing(sorted(repeated))} is declared twice. A variable is observed, measured, hidden or a covariate."
+                f"{listing(sorted(repeated))} is declared twice. A variable is observed, measured, hidden "
+                "or a covariate."
             )
         if not 2 <= len(columns) <= MOST_COLUMNS or len(model.hidden) > MOST_HIDDEN:
             raise InputError(
-                f"The graph has {len(columns)} columns and {len(model.hidden)} hidden variables. It takes 2 to {MOST_COLUMNS} "
+                f"The graph has {len(columns)} columns and {len(model.hidden)} hidden variables. It takes "
+                f"2 to {MOST_COLUMNS} "
                 f"columns and up to {MOST_HIDDEN} hidden variables; other columns can be `covariates`."
             )
         edges = parse_edges(model.edges, names)

@@ -30,7 +30,10 @@ def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
     design = result.design
     omitted, reach = collapsed.basis_use(result.model, design, result.data, result.draws)
     if reach + collapsed.LEAST_ROOM / 2 > design.boundary:
-        message = f"The factors reach {reach:.1f} sds, at the edge of the links' interval. Look for outliers, or take logarithms."
+        message = (
+            f"The factors reach {reach:.1f} sds, at the edge of the links' interval. Look for outliers, or "
+            "take logarithms."
+        )
         return Finding("basis", False, message)
     if (rough := omitted > 1.25 * collapsed.MOST_OMITTED).any():
         message = (
@@ -38,7 +41,10 @@ def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
             'follow, and come out too smooth. Transform those channels, or try link="index".'
         )
         return Finding("basis", False, message)
-    message = f"A finer basis would explain at most {omitted.max():.0%} of a channel's noise variance, and its interval (±{design.boundary:.1f}) holds the factors (±{reach:.1f})."
+    message = (
+        f"A finer basis would explain at most {omitted.max():.0%} of a channel's noise variance, and its "
+        f"interval (±{design.boundary:.1f}) holds the factors (±{reach:.1f})."
+    )
     return Finding("basis", True, message)
 
 
@@ -89,7 +95,10 @@ def _unexplained(result: Result[FunctionalFactors, Design]) -> Finding:
             f"The factors explain at least {explained.min():.0%} of each channel.",
         )
     poor = listing(f"{name} ({share:.0%})" for name, share in explained[explained < LEAST_EXPLAINED].items())
-    message = f"Their own factors explain little of {poor}. They are mostly noise, or their factors follow other channels: check `factors`."
+    message = (
+        f"Their own factors explain little of {poor}. They are mostly noise, or their factors follow other "
+        "channels: check `factors`."
+    )
     return Finding("unexplained channels", False, message)
 
 
@@ -97,7 +106,10 @@ def _support(result: Result[FunctionalFactors, Design]) -> Finding:
     thin = np.array(result.design.factors)[support(result.design.q) < FEW]
     if not len(thin):
         return Finding("identification", True, f"Theorem 1 holds, and each factor rests on at least {FEW} channels.")
-    message = f"{listing(thin)} rest on fewer than {FEW} channels, while Theorem 1 needs many. Expect the priors to matter; add channels."
+    message = (
+        f"{listing(thin)} rest on fewer than {FEW} channels, while Theorem 1 needs many. Expect the priors to "
+        "matter; add channels."
+    )
     return Finding("identification", False, message)
 
 

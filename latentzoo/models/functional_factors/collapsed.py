@@ -30,7 +30,7 @@ MOST_BOUNDARY = 12.0
 
 def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Parameter]:
     factors = {"factor": design.factors}
-    weights = sum(len(group.factors) for group in design.groups if group.index)
+    weights = sum(len(group.factors) for group in design.groups if group.mixture)
     return [
         *parameters(model, design),
         Parameter("index_raw", None, {"weight": range(weights)}),
@@ -104,9 +104,9 @@ def complete(
     sign = signs(association[:, anchor, np.arange(len(anchor))])
     paths *= sign[:, None]
     index = draws["index_raw"].copy()
-    for group in (group for group in design.groups if group.index):
-        own = index[:, group.index] * sign[:, group.factors]
-        index[:, group.index] = own * signs(own[:, abs(own).mean(axis=0).argmax()])[:, None]
+    for group in (group for group in design.groups if group.mixture):
+        own = index[:, group.mixture] * sign[:, group.factors]
+        index[:, group.mixture] = own * signs(own[:, abs(own).mean(axis=0).argmax()])[:, None]
     draws = draws | {"paths": paths, "path_mean": draws["path_mean"] * sign, "index_raw": index}
 
     packed = packing.pack(design, series, model.noise_floor)

@@ -32,7 +32,7 @@ class Group(NamedTuple):
 
     channels: np.ndarray
     factors: np.ndarray
-    index: slice | None
+    mixture: slice | None
     """Where its weights lie in `index_raw`, if its one input is an index."""
     weights: slice
     """Where its links lie in `link_weights`."""
@@ -40,12 +40,12 @@ class Group(NamedTuple):
 
     def inputs(self, paths: Any, index_raw: Any) -> list[Any]:
         """From paths of shape (rows, factors). For arrays and tensors."""
-        if self.index is None:
+        if self.mixture is None:
             return [paths[:, k] for k in self.factors]
         return [paths[:, self.factors] @ self.direction(index_raw)]
 
     def direction(self, index_raw: Any) -> Any:
-        raw = index_raw[..., self.index]
+        raw = index_raw[..., self.mixture]
         return raw / (raw * raw).sum(axis=-1, keepdims=True) ** 0.5
 
 
@@ -121,7 +121,8 @@ def require_identification(model: FunctionalFactors) -> None:
 def learn(model: FunctionalFactors, data: pd.DataFrame) -> Design:
     if len(data) * len(model.factors) > MOST_VALUES or len(model.channels) > MOST_CHANNELS:
         raise InputError(
-            f"There are {len(data):,} rows, {len(model.factors)} factors and {len(model.channels)} channels. The limits "
+            f"There are {len(data):,} rows, {len(model.factors)} factors and {len(model.channels)} "
+            "channels. The limits "
             f"are {MOST_VALUES:,} rows times factors, and {MOST_CHANNELS} channels. Average over time, or fit a part."
         )
     for name in model.channels:

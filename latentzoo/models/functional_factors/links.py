@@ -33,7 +33,7 @@ def slopes(design: Design, point: Point, paths: np.ndarray) -> np.ndarray:
         inputs = _inside(design, group.inputs(paths, point["index_raw"]))
         own = np.stack([group.basis.values(inputs, d) @ weights.T for d in range(len(inputs))], axis=-1)
         found[:, group.channels[:, None], group.factors] = own * (
-            1 if group.index is None else group.direction(point["index_raw"])
+            1 if group.mixture is None else group.direction(point["index_raw"])
         )
     return found
 
@@ -44,7 +44,9 @@ def _inside(design: Design, inputs: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _regressions(design: Design, point: Point, series: Series, noise: np.ndarray) -> Iterator[tuple]:
-    """For each channel, in the order of the groups: its place, readings, basis, and the map from readings to weights."""
+    """For each channel, in the order of the groups: its place, readings, basis, and the map from
+    readings to weights.
+    """
     for group in design.groups:
         basis = group.basis.values(group.inputs(point["paths"], point["index_raw"]))
         prior = group.basis.prior_sd(

@@ -35,7 +35,7 @@ def pack(design: Design, series: Series, floor: float) -> FunctionalData:
     channel = np.concatenate([group.channels for group in groups])
     values = np.full((len(channel), lanes.padded(len(series.values))), np.nan)
     values[:, : len(series.values)] = series.values.T[channel]
-    sizes = [[len(g.channels), len(g.basis.orders), len(g.factors), len(g.factors) * bool(g.index)] for g in groups]
+    sizes = [[len(g.channels), len(g.basis.orders), len(g.factors), len(g.factors) * bool(g.mixture)] for g in groups]
     table = np.column_stack([np.cumsum([[0] * 4, *sizes], axis=0), [*(g.basis.inputs for g in groups), 0]])
     return FunctionalData(
         *series.lags,

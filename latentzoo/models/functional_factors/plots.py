@@ -47,7 +47,9 @@ def factors(result: Result[FunctionalFactors, Design], figure: Figure) -> None:
 
 
 def links(result: Result[FunctionalFactors, Design], figure: Figure) -> None:
-    """The readings and the link with its 95% band. A surface is cut along its first factor, with the others at their middle."""
+    """The readings and the link with its 95% band. A surface is cut along its first factor, with
+    the others at their middle.
+    """
     design, paths = result.design, thin(result.draws, 200)["paths"].mean(axis=0)
     values = design.channels.restore(design.series(result.model, result.data).values)
     panels = iter(drawing.panels(figure, min(len(design.q), MOST_PANELS), columns=4, height=1.55))
@@ -61,12 +63,14 @@ def links(result: Result[FunctionalFactors, Design], figure: Figure) -> None:
             drawing.band(axes, x, {name: column[middle, c] for name, column in summary.items()})
             axes.set(
                 ylabel=drawing.short(design.channels.names[j], 16),
-                xlabel="index" if group.index else drawing.short(design.factors[group.factors[0]], 18),
+                xlabel="index" if group.mixture else drawing.short(design.factors[group.factors[0]], 18),
             )
 
 
 def surfaces(result: Result[FunctionalFactors, Design], figure: Figure) -> None:
-    """Links of several factors over their first two (left), the width of the 95% band (right), and where the path went."""
+    """Links of several factors over their first two (left), the width of the 95% band (right), and
+    where the path went.
+    """
     design, paths = result.design, thin(result.draws, 200)["paths"].mean(axis=0)
     groups = [group for group in design.groups if group.basis.inputs > 1]
     count = min(sum(len(group.channels) for group in groups), 4)

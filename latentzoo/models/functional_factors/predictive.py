@@ -76,7 +76,7 @@ def prior_point(model: FunctionalFactors, design: Design, data: pd.DataFrame, rn
         for group in design.groups
     ]
     return point | {
-        "index_raw": rng.standard_normal(sum(len(group.factors) for group in design.groups if group.index)),
+        "index_raw": rng.standard_normal(sum(len(group.factors) for group in design.groups if group.mixture)),
         "path_mean": paths.mean(axis=0),
         "path_log_sd": np.log(paths.std(axis=0)),
         "paths": standardised(paths),

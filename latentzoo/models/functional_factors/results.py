@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def quantities(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
     factors, channels = {"factor": design.factors}, {"channel": design.channels.names}
-    indices = [group for group in design.groups if group.index]
+    indices = [group for group in design.groups if group.mixture]
     labels = [f"{design.channels.names[g.channels[0]]}, {design.factors[k]}" for g in indices for k in g.factors]
     directions = np.hstack([draws["index_raw"][:, :0], *(group.direction(draws["index_raw"]) for group in indices)])
     curved = np.setdiff1d(range(len(design.q)), design.straight)
@@ -41,7 +41,8 @@ def answer(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) 
     unit = "hours" if result.data[model.time].dtype.kind == "M" else f"units of {model.time}"
     scales = "; ".join(f"{name} {phrase(x)}" for name, x in zip(design.factors, result.values("lengthscale").T))
     return (
-        f"{len(design.factors)} factor(s) explain from {explained.min():.0%} to {explained.max():.0%} of the variance of "
+        f"{len(design.factors)} factor(s) explain from {explained.min():.0%} to {explained.max():.0%} of "
+        "the variance of "
         f"each of {len(explained)} channels. Their lengthscales, in {unit}: {scales}. "
         "A factor's order of values is identified; its spacing is a convention."
     )
@@ -78,7 +79,7 @@ def link_grid(
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Factor values (points, factors) across those that were seen, and the group's links there, in the data's units."""
     design, paths = result.design, thin(result.draws, 200)["paths"].mean(axis=0)
-    if group.index:
+    if group.mixture:
         direction = group.direction(result.draws["index_raw"].mean(axis=0))
         index = paths[:, group.factors] @ direction
         own = np.linspace(index.min(), index.max(), steps)[:, None] * direction

@@ -175,7 +175,7 @@ def _refine(model: FunctionalFactors, design: Design, series: Series, paths: np.
         point = links.fit_weights(design, point, series, point["noise_raw"])
         residuals = series.values - links.evaluate(design, point, paths)
         point["noise_raw"] = np.maximum(np.nanstd(residuals, axis=0), model.noise_floor)
-        for k in [] if last else np.flatnonzero(~design.q[design.straight].any(axis=0)):
+        for k in [] if last else np.flatnonzero(~design.q[design.straight].any(axis=0)).tolist():
             cost = np.zeros((len(paths), len(grid)))
             for group in (group for group in design.groups if k in group.factors):
                 curves = _along(group, point, paths, k, grid)
@@ -209,7 +209,7 @@ def _lengthscales(series: Series, paths: np.ndarray) -> np.ndarray:
 def _index_directions(design: Design, series: Series, paths: np.ndarray) -> np.ndarray:
     """For each index, the best of many directions for a polynomial fit."""
     found = [np.zeros(0)]
-    for group in (group for group in design.groups if group.index):
+    for group in (group for group in design.groups if group.mixture):
         seen = np.flatnonzero(~np.isnan(series.values[:, group.channels[0]]))
         seen = seen[:: 1 + len(seen) // 500]
         y, candidates = (

@@ -114,7 +114,10 @@ def _weak_domains(result: Result[GroupedOutcomes, Design]) -> Finding:
     correlation *= 1 - np.eye(len(design.domains))
     tied = (abs(correlation.mean(axis=0)) > np.maximum(3 * correlation.std(axis=0), 0.1)).any(axis=1)
     if result.model.covariance == "shared" and not tied.any():
-        message = 'The domains share next to nothing, and Model A is identified through what they share. Use covariance="free".'
+        message = (
+            "The domains share next to nothing, and Model A is identified through what they share. Use "
+            'covariance="free".'
+        )
         return Finding("weak domains", False, message)
     weak = (np.bincount(design.domain) == 2) & ~tied & (result.model.loadings == "free")
     if not weak.any():

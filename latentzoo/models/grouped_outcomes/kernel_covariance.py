@@ -31,7 +31,7 @@ def pattern_precisions(
     loading: np.ndarray, sigma: np.ndarray, between: np.ndarray, data: GroupedData | CompleteData
 ) -> tuple[Parts, np.ndarray, float]:
     """The parts, the precisions (pairs of outcomes, patterns), and the log-likelihood at zero coefficients."""
-    domain, domains, width = data.domain, len(between), len(data.count)
+    domain, domains, width = data.domain, len(between), len(data.rows)
     d, e = lanes.empty(len(domain) * width), lanes.empty(len(domain) * width)
     root, log_determinant = lanes.zeros(domains * width), lanes.zeros(width)
     for j in range(len(domain)):
@@ -68,7 +68,7 @@ def pattern_precisions(
                 store(precision, cell + g, entry)
                 value += entry * load(data.yy, cell + g) * (1.0 if m == j else 2.0)
     for g in range(0, width, WIDTH):
-        value += load(data.count, g) * load(log_determinant, g)
+        value += load(data.rows, g) * load(log_determinant, g)
     return Parts(d, e, root, q), precision, -total(value) / 2
 
 
@@ -85,7 +85,7 @@ def covariance_gradient(
     All three are parts of (W R W - count W) / 2 for the precision W. Below, T = R E and C = E' T.
     """
     d, e, root, q = parts
-    domain, domains, width = data.domain, len(between), len(data.count)
+    domain, domains, width = data.domain, len(between), len(data.rows)
     t, c = batched.zeros(len(domain), domains, width), batched.zeros(domains, domains, width)
     for j in range(len(domain)):
         for m in range(len(domain)):
@@ -103,13 +103,13 @@ def covariance_gradient(
         for b in range(domains):
             entry = lanes.full(0.0)
             for g in range(0, width, WIDTH):
-                middle = load(qcq, at(q, a, b) + g) - load(data.count, g) * load(q, at(q, a, b) + g)
+                middle = load(qcq, at(q, a, b) + g) - load(data.rows, g) * load(q, at(q, a, b) + g)
                 entry += load(root, a * width + g) * middle * load(root, b * width + g)
             d_between[a, b] = total(entry) / 2
     for j in range(len(domain)):
         k, on_loading, on_variance = domain[j], lanes.full(0.0), lanes.full(0.0)
         for g in range(0, width, WIDTH):
-            own_d, own_e, count = load(d, j * width + g), load(e, j * width + g), load(data.count, g)
+            own_d, own_e, count = load(d, j * width + g), load(e, j * width + g), load(data.rows, g)
             for a in range(domains):
                 cell = at(q, k, a) + g
                 inner = load(cq, cell) - load(qcq, cell) + count * load(q, cell)

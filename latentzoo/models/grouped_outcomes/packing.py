@@ -26,7 +26,7 @@ class GroupedData(NamedTuple):
     variance 1: one of its own, and one of its domain.
     """
 
-    count: np.ndarray
+    rows: np.ndarray
     present: np.ndarray
     """(outcomes, patterns)"""
     yy: np.ndarray
@@ -56,7 +56,7 @@ class GroupedData(NamedTuple):
 class CompleteData(NamedTuple):
     """Least squares on rows that have every outcome. Fields up to `eta` are as above, for the residuals."""
 
-    count: np.ndarray
+    rows: np.ndarray
     present: np.ndarray
     yy: np.ndarray
     pair: np.ndarray
@@ -94,10 +94,14 @@ def condense(design: Design, packed: GroupedData) -> CompleteData | None:
     estimate[regressor, outcome] -= packed.scales[0] * packed.prior_mean[own]
     prior[:, regressor] = packed.scales[1] * packed.prior_mean[common], packed.scales[1] ** 2
     return CompleteData(
-        (packed.count[g] - size) * first,
+        (packed.rows[g] - size) * first,
         np.outer(np.ones(outcomes), first),
         np.outer(residual_products, first),
-        *(getattr(packed, name) for name in ("pair", "domain", "pairs", "fixed", "eta")),
+        packed.pair,
+        packed.domain,
+        packed.pairs,
+        packed.fixed,
+        packed.eta,
         estimate,
         spread,
         own_sd,

@@ -50,7 +50,8 @@ def items(result: Result[IdealPoint, Design], figure: Figure) -> None:
     design, x = result.design, np.linspace(-3, 3, 61)
     named = np.argsort(-abs(result.values("discrimination").mean(axis=0)), kind="stable")[:LABELLED]
     axes = figure.subplots()
-    lines, rest = [], []
+    lines: list[tuple[object, str]] = []
+    rest = []
     for j, (item, propensity) in enumerate(latents.item_propensities(design, thin(result.draws, 100), x)):
         curves = ndtr(propensity).mean(axis=1)
         if j in named:

@@ -81,7 +81,10 @@ def answer(model: IdealPoint, result: Result[IdealPoint, Design]) -> str:
     text = f"One standard deviation of the trait changes {what} by {phrase(result.values('slope'))}{given}."
     if outcome.graded and outcome.family == "binary":
         effect = phrase(100 * result.values("marginal_effect"))
-        text += f" The chance of {outcome.name} = {outcome.graded.labels[1]} moves by {effect} percentage points on average."
+        text += (
+            f" The chance of {outcome.name} = {outcome.graded.labels[1]} moves by {effect} percentage points "
+            "on average."
+        )
     return f"{text} Regressing on a score gives {slopes(result).loc['naive', 'mean']:.3g}. {direction}"
 
 
@@ -120,7 +123,10 @@ def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Findin
         advice = (
             "" if error < 1.5 * GRID_TOLERANCE else " Some item or the outcome all but fixes the trait; leave it out."
         )
-        message = f"A finer or wider grid than these {result.design.grid.nodes} nodes changes the log-likelihood by {error:.1g}."
+        message = (
+            f"A finer or wider grid than these {result.design.grid.nodes} nodes changes the log-likelihood by "
+            f"{error:.1g}."
+        )
         findings.append(Finding("grid", not advice, message + advice))
     if result.design.outcome and result.design.outcome.graded:
         findings.append(_separation(result))

@@ -52,7 +52,10 @@ def _identification(result: Fitted) -> Finding:
     clear = [int(own["clear"].cummin().sum()) for _, own in table.groupby("block", sort=False)]
     arithmetic = f"{' + '.join(map(str, clear))} = {sum(clear)}"
     if result.model.link == "monotone" and count > 1 and table["rank"].max() < count:
-        message = f"No block has as many columns as the {count} factors. For curved links, identification is then only conjectured."
+        message = (
+            f"No block has as many columns as the {count} factors. For curved links, identification is then "
+            "only conjectured."
+        )
         return Finding("identification", False, message)
     if identifies(clear, count, result.model.correlated or result.model.link == "monotone"):
         return Finding(
@@ -61,8 +64,10 @@ def _identification(result: Fitted) -> Finding:
             f"The blocks' Kruskal ranks are clearly at least {arithmetic}, enough for {count} factor(s).",
         )
     message = (
-        f"The ranks that are clear of zero are {arithmetic}, and the theorem asks for {2 * count + 2 if count > 1 else 3}. The loadings "
-        "may rest on the model's normal errors as well as on cross-moments. See the table `ranks`; more columns or rows help."
+        f"The ranks that are clear of zero are {arithmetic}, and the theorem asks for "
+        f"{2 * count + 2 if count > 1 else 3}. The loadings "
+        "may rest on the model's normal errors as well as on cross-moments. See the table `ranks`; more "
+        "columns or rows help."
     )
     return Finding("identification", False, message)
 
@@ -107,7 +112,10 @@ def _agreement(result: Fitted) -> Finding:
             True,
             f"The moment estimator agrees within its errors (least congruence {cosine.min():.3f}).",
         )
-    message = f"The moment estimator disagrees on {listing(apart)} (least congruence {cosine.min():.2f}). Trust neither until the other checks pass."
+    message = (
+        f"The moment estimator disagrees on {listing(apart)} (least congruence {cosine.min():.2f}). Trust "
+        "neither until the other checks pass."
+    )
     return Finding("two estimators", False, message)
 
 

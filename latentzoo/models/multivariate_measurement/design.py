@@ -89,11 +89,13 @@ def require_capacity(model: MultivariateMeasurement) -> None:
         )
     if not identifies(ranks, wanted, model.correlated):
         raise InputError(
-            f"Too many factors: {wanted} correlated ones need a block of {wanted} columns, and the widest has {max(ranks)}. {cure}"
+            f"Too many factors: {wanted} correlated ones need a block of {wanted} columns, and the widest "
+            f"has {max(ranks)}. {cure}"
         )
     if wanted > MOST_FACTORS[model.link]:
         raise InputError(
-            f"The {model.link} form takes at most {MOST_FACTORS[model.link]} factors, since its cost is exponential in them."
+            f"The {model.link} form takes at most {MOST_FACTORS[model.link]} factors, since its cost is "
+            "exponential in them."
         )
 
 

@@ -39,7 +39,9 @@ def loadings(result: Result[MultivariateMeasurement, Design], figure: Figure) ->
 
 
 def densities(result: Result[MultivariateMeasurement, Design], figure: Figure) -> None:
-    """Each factor's density with its 95% band, and Kotlarski's estimate, which assumes no law but is smoothed and noisy."""
+    """Each factor's density with its 95% band, and Kotlarski's estimate, which assumes no law but
+    is smoothed and noisy.
+    """
     design, x, draws = result.design, np.linspace(-3, 5, 161), thin(result.draws, 400)
     fitted, values = structure.factor_law(draws).density(x), design.columns.matrix(result.data)
     widest = design.block == np.bincount(design.block).argmax()

@@ -88,7 +88,8 @@ def notes(model: MultivariateMeasurement, design: Design) -> list[str]:
         []
         if model.n_factors
         else [
-            f"The number of factors, {len(design.factors)}, was chosen among {len(design.tried)}; the intervals take it as known."
+            f"The number of factors, {len(design.factors)}, was chosen among {len(design.tried)}; the "
+            "intervals take it as known."
         ]
     )
 
