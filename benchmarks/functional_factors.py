@@ -4,7 +4,6 @@ import resource
 import shutil
 import subprocess
 import tempfile
-import timeit
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -12,12 +11,10 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
-from threadpoolctl import threadpool_limits
 
 import latentzoo as lz
 from benchmarks import harness
 from benchmarks.harness import markdown
-from latentzoo.inference.density import Density
 
 NAMES = ["lengthscale", "sigma", "path"]
 CASES = {"not monotone": (False, 20), "monotone": (True, 6)}
@@ -106,12 +103,8 @@ def accuracy():
 
 def _at_size(n):
     sensors = lz.simulate("functional-factors", n=n, channels=50, seed=1)
-    model, table = sensors.model.read(sensors.data)
-    fit, seconds = harness.timed(harness.quiet_fit, model, sensors.data, 1, draws=50, chains=2, cores=2)
-    with threadpool_limits(1):
-        density = Density(model.target(fit.design, table.used, None))
-        theta = density.flatten(density.target.starts[0])
-        gradient = min(timeit.repeat(lambda: density(theta), number=5, repeat=10)) / 5
+    fit, seconds = harness.timed(harness.quiet_fit, sensors.model, sensors.data, 1, draws=50, chains=2, cores=2)
+    gradient = harness.gradient_seconds(fit)
     return {
         "times": f"{n:,}",
         "ms a gradient": f"{1000 * gradient:.2f}",

@@ -114,16 +114,14 @@ def sizes():
     rows = []
     for name, (model, data) in cases.items():
         fit, seconds = harness.timed(lz.fit, model, data, seed=1)
-        sampled = fit.idata.sample_stats["n_steps"]
-        setup = harness.timed(lz.fit, model, data, seed=1, method="laplace", draws=10)[1]
         rows.append(
             {
                 "": name,
                 "converged": fit.converged,
-                "draws a chain": sampled.sizes["draw"],
+                "draws a chain": fit.idata.posterior.sizes["draw"],
                 "seconds": f"{seconds:.1f}",
-                "of which before sampling": f"{setup:.1f}",
-                "ms a kept draw": f"{1000 * (seconds - setup) / sampled.size:.2f}",
+                "gradients a draw": f"{fit.idata.sample_stats['n_steps'].mean():.1f}",
+                "µs a gradient": f"{1e6 * harness.gradient_seconds(fit):.0f}",
             }
         )
     return markdown(rows)

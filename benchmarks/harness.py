@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import latentzoo as lz
 from latentzoo.diagnostics.convergence import chain_diagnostics
+from latentzoo.inference.density import Density
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
@@ -52,6 +54,13 @@ def r_script(name, package):
 def timed(function, *arguments, **keywords):
     start = time.perf_counter()
     return function(*arguments, **keywords), time.perf_counter() - start
+
+
+def gradient_seconds(fit):
+    density = Density(fit.model.target(fit.design, fit.result.data, np.random.default_rng(0)))
+    theta = density.flatten(density.target.starts[0])
+    with threadpool_limits(1):
+        return min(timeit.repeat(lambda: density(theta), number=5, repeat=20)) / 5
 
 
 def command(*arguments, environment=None):

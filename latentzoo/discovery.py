@@ -81,7 +81,7 @@ class Discovery:
         """A graph without an effect counts it as zero. One that is a set in any graph gets bounds, but no mean."""
         each = [results.effect_draws(f.result.model, f.design, f.result.draws) for f in self.fits]
         shares, rows = np.array(self.probabilities) / max(sum(self.probabilities), 1e-12), []
-        for key in dict.fromkeys(key for table, _ in each for key in table[_EFFECT].itertuples(index=False)):
+        for key in dict.fromkeys(key for table, _ in each for key in table[_EFFECT].itertuples(index=False, name=None)):
             chosen = [(table[_EFFECT] == key).all(axis=1) for table, _ in each]
             sets = [values[:, own] if own.any() else np.zeros((1, 1)) for (_, values), own in zip(each, chosen)]
             identified = all(table["identified"][own].all() for (table, _), own in zip(each, chosen))

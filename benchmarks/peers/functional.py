@@ -49,7 +49,7 @@ def mefisto(values, size):
     model.set_model_options(factors=size)
     model.set_train_options(iter=60, seed=1, quiet=True)
     model.set_covariates([np.arange(len(values), dtype=float)[:, None]], covariates_names=["time"])
-    model.set_smooth_options(n_grid=10, start_opt=10, opt_freq=20)
+    model.set_smooth_options(n_grid=10, start_opt=10, opt_freq=10)
     model.build()
     model.run()
     nodes = model.model.nodes

@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11,<3.12"
-# dependencies = ["lingam"]
+# dependencies = ["lingam", "scipy>=1.11"]
 # ///
 """DirectLiNGAM's effect of the second column on the third, for each table in an .npz file."""
 

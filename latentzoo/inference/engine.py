@@ -99,12 +99,12 @@ class _Engine:
             if revise and (better := self.model.revise(design, self.data, draws, margin)) is not None:
                 raise _Revised(better)
 
-        if not target.use_mode and self.settings.method == "nuts":
+        laplace = self.settings.method == "laplace"
+        if not (target.use_mode or laplace):
             return self._sample(design, density, None, review)
         with self.display.stage("Finding the mode"):
-            modes = find_modes(density, self.spread, exact=self.settings.method == "laplace")
+            modes = find_modes(density, self.spread, exact=laplace)
         best = modes[0]
-        laplace = self.settings.method == "laplace"
         # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
         if best.regular and not target.band:
             review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
@@ -147,7 +147,9 @@ class _Engine:
             divergences = int(chains.statistics["diverging"].sum())
             convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences)
             longer = _extend(schedule, convergence, fixed=settings.draws is not None)
-            if longer == schedule or attempt == MOST_RUNS:
+            # Chains that stay far apart after a second run are in different modes, and more draws will not join them.
+            hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * MOST_DRAWS
+            if longer == schedule or hopeless or attempt == MOST_RUNS:
                 break
             schedule, whitened = longer, _rewhiten(density, whitened, chains)
             # Each chain goes on from where it is, so that one stuck in another mode still shows.
@@ -160,6 +162,11 @@ class _Engine:
         """A point more dispersed than the posterior, pulled in if it falls off a cliff."""
         z = width * self.rng.standard_normal(density.size)
         floor = density(np.zeros(density.size))[0] - 4 * density.size - 20
+        if not np.isfinite(floor):
+            raise InputError(
+                "The likelihood overflows at every start. Look for extreme outliers, or for columns that all but "
+                "determine each other."
+            )
         while density(z)[0] < floor:
             z *= 0.7
         return z
@@ -192,7 +199,7 @@ def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
         return Density(density.target, gaussian_at(density, theta.mean(axis=0))[0])
     if len(theta) < 30 * density.size:
         return whitened
-    covariance = np.cov(theta.T)
+    covariance = np.atleast_2d(np.cov(theta.T))
     covariance += np.diag(1e-8 * np.diag(covariance) + 1e-16)
     return Density(density.target, Whitening.from_covariance(theta.mean(axis=0), covariance))
 

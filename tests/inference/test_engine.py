@@ -1,6 +1,8 @@
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import arviz as az
@@ -129,7 +131,7 @@ def test_a_later_process_fits_from_the_cache_without_pymc(fitted):
     fitted("ideal-point")
     code = (
         "import sys, latentzoo as lz; s = lz.simulate('ideal-point', n=90, items=4, seed=1); lz.fit(s.model, "
-        "s.data, seed=1); print('pytensor' in sys.modules)"
+        "s.data, seed=1); print('pymc' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
 
@@ -148,3 +150,13 @@ def test_chance_is_allowed_for_only_among_many_values(size, r_hat, ok):
     values = np.tile([[1.0], [1000], [1000]], size)
     values[0, :3] = r_hat
     assert Convergence(xr.Dataset({"x": (("diagnostic", "k"), values)}), 0).ok == ok
+
+
+def test_two_fits_at_once_share_an_empty_cache_and_leave_the_package_alone(tmp_path):
+    code = "import test_engine as t; print(t.engine.run(t.Toy([3.0], [0.0]), None, t.engine.Settings(1)).converged)"
+    settings = {"cwd": Path(__file__).parent, "env": os.environ | {"LATENTZOO_CACHE": str(tmp_path)}, "text": True}
+    both = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, **settings) for _ in range(2)]
+    assert [process.communicate()[0] for process in both] == ["True\n"] * 2
+    assert subprocess.check_output([sys.executable, "-c", code], **settings) == "True\n"
+    assert list(tmp_path.glob("*.nbc"))
+    assert not list(Path(lz.__file__).parent.rglob("*.nb[ci]"))

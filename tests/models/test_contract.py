@@ -156,3 +156,24 @@ def test_a_misspelt_column_is_named(each_model):
     name = simulation.model.roles()[0][0]
     with pytest.raises(lz.InputError, match=f"no column '{name}'"):
         lz.fit(simulation.model, simulation.data.rename(columns={name: name + "x"}))
+
+
+@pytest.mark.parametrize("hardship", ["15 rows", "60% missing", "a copied column"])
+def test_hard_data_give_finite_results_or_a_named_reason(each_model, hardship, quick):
+    simulation, fit = each_model
+    data, cells = simulation.data.copy(), [name for name, role in fit.model.roles() if role == "measured"]
+    if hardship == "15 rows":
+        data = data[:15]
+    elif hardship == "60% missing":
+        data[cells] = data[cells].mask(np.random.default_rng(1).random(data[cells].shape) < 0.6)
+    else:
+        data[cells[1]] = data[cells[0]]
+    try:
+        found = quick(simulation.model, data, draws=50)
+    except lz.InputError as error:
+        assert "rows" in str(error) or cells[0] in str(error)
+        return
+    assert hardship != "a copied column"
+    assert np.isfinite(found.summary()[["mean", "sd"]]).all(axis=None)
+    assert np.isfinite(found.predict()).all(axis=None)
+    assert found.summary()["sd"].sum() > fit.summary()["sd"].sum() or not found.check()["identification"].ok

@@ -6,6 +6,7 @@ from latentzoo.data.columns import Role
 from latentzoo.errors import InputError, unknown
 from latentzoo.models.fields import is_glob
 from latentzoo.models.ideal_point import (
+    checks,
     collapsed,
     design,
     generative,
@@ -129,7 +130,7 @@ class IdealPoint(Model[Design]):
     complete = collapsed.complete
     quantities = results.quantities
     answer = results.answer
-    checks = results.checks
+    checks = checks.checks
     notes = results.notes
     scores = latents.scores
     predict = latents.predict

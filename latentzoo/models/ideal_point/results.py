@@ -1,4 +1,4 @@
-"""What IdealPoint reports: quantities, the answer, tables and checks."""
+"""What IdealPoint reports: quantities, the answer and tables."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ import pandas as pd
 
 from latentzoo.errors import listing
 from latentzoo.intervals import Z, describe, phrase
-from latentzoo.models.ideal_point.collapsed import GRID_TOLERANCE, grid_errors
 from latentzoo.models.ideal_point.design import Design, Graded, row_weights
 from latentzoo.models.ideal_point.generative import centering, trait_regression
 from latentzoo.models.ideal_point.naive import naive_slope
-from latentzoo.models.records import Draws, Finding, Quantity, Result
+from latentzoo.models.records import Draws, Quantity, Result
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -114,70 +113,3 @@ def items(result: Result[IdealPoint, Design]) -> pd.DataFrame:
         "item_intercept": result.values("item_intercept").mean(axis=0),
     }
     return pd.DataFrame(columns, pd.Index(design.names, name="item"))
-
-
-def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Finding]:
-    findings = [_direction(result), _signal(result)]
-    if not result.design.explicit:
-        error = max(grid_errors(model, result.design, result.data, result.draws))
-        advice = (
-            "" if error < 1.5 * GRID_TOLERANCE else " Some item or the outcome all but fixes the trait; leave it out."
-        )
-        message = (
-            f"A finer or wider grid than these {result.design.grid.nodes} nodes changes the log-likelihood by "
-            f"{error:.1g}."
-        )
-        findings.append(Finding("grid", not advice, message + advice))
-    if result.design.outcome and result.design.outcome.graded:
-        findings.append(_separation(result))
-    if model.quasi:
-        count = result.data[model.cluster].nunique() if model.cluster else len(result.data)
-        advice = "" if count >= 20 else " With so few, they are rough."
-        unit = "clusters" if model.cluster else "weighted rows"
-        findings.append(
-            Finding("survey design", not advice, f"Intervals use the sandwich over {count:,} {unit}.{advice}")
-        )
-    return findings
-
-
-def _direction(result: Result[IdealPoint, Design]) -> Finding:
-    name, anchor = (
-        result.design.names[result.design.anchor],
-        result.values("discrimination")[:, result.design.anchor],
-    )
-    # Folding a normal that is centred at zero gives a mean of 1.3 sds.
-    if anchor.mean() > 2 * anchor.std():
-        return Finding("direction", True, f"The anchor {name!r} sets the trait's direction clearly.")
-    message = f"The anchor {name!r} barely discriminates, so all signs are in doubt. Choose another `anchor`."
-    return Finding("direction", False, message)
-
-
-def _signal(result: Result[IdealPoint, Design]) -> Finding:
-    table = items(result)
-    weak = table.index[table["discrimination"].abs() < Z * table["sd"]]
-    clear = len(table) - len(weak)
-    aside = f" These may not: {listing(weak, 5)}." if len(weak) else ""
-    message = f"{clear} of {len(table)} items clearly measure the trait.{aside}"
-    if clear >= 2:
-        return Finding("items", True, message)
-    return Finding("items", False, f"{message} The results rest on the priors: add items or rows.")
-
-
-def _separation(result: Result[IdealPoint, Design]) -> Finding:
-    """A probit this steep in one sd of a predictor is a step, whose height only the prior bounds."""
-    names = ["the trait", *result.design.predictors.terms]
-    draws = np.hstack([result.draws["slope_raw"], result.draws["coef_raw"]])
-    data, outcome = result.data, result.data[result.model.outcome]
-    steep = [name for name, x in zip(names, draws.T) if abs(x.mean()) > 4 and x.std() > 1]
-    for name in result.model.covariates:
-        if data[name].nunique() == 2 or isinstance(data[name].dtype, pd.CategoricalDtype):
-            groups = outcome.groupby(data[name], observed=True)
-            if ((groups.nunique() == 1) & (groups.count() >= 10)).any():
-                steep.append(name)
-    if not steep:
-        return Finding("separation", True, "No predictor separates the outcome's values.")
-    message = (
-        f"{listing(dict.fromkeys(steep))} all but perfectly predicts the outcome. The data give the sign of that "
-        "coefficient, and the prior gives its size."
-    )
-    return Finding("separation", False, message)
