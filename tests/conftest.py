@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 SMALL = {
     "ideal-point": {"n": 400, "items": 6, "correlation": 0.4, "missing": 0.05},
-    "grouped-outcomes": {"n": 200, "outcomes": 7, "domains": 2, "covariates": 1},
+    "grouped-outcomes": {"n": 200, "outcomes": 7, "domains": 2, "predictors": 2},
     "functional-factors": {"n": 60, "channels": 5, "factors": 1, "monotone": True, "lengthscale": 4.0},
     "multivariate-measurement": {"n": 500, "factors": 2, "width": 3},
     "causal-graph": {"n": 1000},

@@ -44,8 +44,8 @@ def simulate(name: str, *, seed: int | None = None, **sizes: Any) -> Simulation:
         if size not in known:
             raise unknown(f"{name} setting", size, known)
         default = known[size].default
-        if type(default) is int and not (isinstance(value, Integral) and int(value) >= min(default, 1)):
-            raise InputError(f"The setting `{size}` must be a count, not {value!r}.")
+        if type(default) is int and not (isinstance(value, Integral) and int(value) >= 1):
+            raise InputError(f"The setting `{size}` must be a whole number of at least 1, not {value!r}.")
         if type(default) is float and not isinstance(value, Real):
             raise InputError(f"The setting `{size}` must be a number, not {value!r}.")
     if seed is not None and not (isinstance(seed, Integral) and seed >= 0):

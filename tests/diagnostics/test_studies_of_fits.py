@@ -9,7 +9,7 @@ import latentzoo as lz
 from latentzoo.cli import main
 from latentzoo.cli.model_file import template
 
-STUDY = lz.simulate("grouped-outcomes", n=60, outcomes=6, domains=2, covariates=0, seed=1)
+STUDY = lz.simulate("grouped-outcomes", n=60, outcomes=6, domains=2, predictors=1, seed=1)
 
 
 class Overconfident(lz.GroupedOutcomes):
@@ -32,7 +32,7 @@ def test_replicates_resemble_the_data(each_model):
     assert tree["posterior"].sizes["draw"] == tree["log_prior"].sizes["draw"] == 25
     for name, observed in tree["observed_data"].items():
         assert abs(tree["posterior_predictive"][name].mean() - observed.mean()) < 0.15 * observed.std()
-        assert tree["posterior_predictive"][name].std() == pytest.approx(observed.std(), rel=0.15)
+        assert tree["posterior_predictive"][name].std().item() == pytest.approx(observed.std().item(), rel=0.15)
 
 
 def test_errors_against_the_truth_are_centred(each_model):

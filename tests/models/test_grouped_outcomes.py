@@ -21,7 +21,7 @@ OPTIONS = [
 
 def awkward(missing, options):
     """Domains of three, two and one outcomes, a reversed outcome, and a baseline."""
-    study = lz.simulate("grouped-outcomes", n=25, outcomes=6, domains=2, covariates=1, missing=missing, seed=1)
+    study = lz.simulate("grouped-outcomes", n=25, outcomes=6, domains=2, predictors=2, missing=missing, seed=1)
     data = study.data.assign(y2=-study.data["y2"], before=np.random.default_rng(1).normal(size=25))
     domains = {"a": ["y1", "y2", "y3"], "b": ["y4", "y5"], "c": ["y6"]}
     return replace(study.model, **{"domains": domains, "baseline": {"y1": "before"}, **options}), data

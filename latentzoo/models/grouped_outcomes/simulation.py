@@ -21,7 +21,7 @@ def simulate(
     n: int = 500,
     outcomes: int = 20,
     domains: int = 4,
-    covariates: int | None = 2,
+    predictors: int = 3,
     effect: float = 0.2,
     direct_sd: float = 0.05,
     missing: float = 0.0,
@@ -29,7 +29,7 @@ def simulate(
     """`effect` is the exposure's mean effect on a domain. Direct effects are drawn with sd `direct_sd`."""
     if outcomes < domains or not 0 <= missing < 1:
         raise InputError("There must be as many `outcomes` as `domains`, and `missing` must lie within 0 and 1.")
-    terms = ["exposure", *(f"z{p + 1}" for p in range(covariates or 0))]
+    terms = ["exposure", *(f"z{p + 1}" for p in range(predictors - 1))]
     domain = np.arange(outcomes) * domains // outcomes
     lone = np.bincount(domain)[domain] == 1
     x = np.sqrt(0.8) * rng.standard_normal((n, len(terms))) + np.sqrt(0.2) * rng.standard_normal((n, 1))
