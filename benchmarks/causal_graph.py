@@ -171,6 +171,6 @@ def real():
         f"by two-stage least squares. {harness.outcome(fit)}"
     ]
     for name, found in searches.items():
-        problems = "".join(f"\n- {f.name}: {f.message.split('. ')[0].rstrip('.')}." for f in found.check().problems)
-        lines.append(f"Discovery on {name}: {found.answer().split(' Direct effects')[0]}\n{problems}")
+        lines.append(f"Discovery on {name}: {found.answer().split(' Direct effects')[0]}")
+        lines.append("\n".join(harness.problems(found)))
     return "\n\n".join(lines)

@@ -209,4 +209,8 @@ def markdown(rows):
 def outcome(fit):
     """How a fit to real data went, and the first sentence of each problem."""
     how = f"{fit.idata.posterior.sizes['draw']:,} draws a chain. {fit.check()['convergence'].message}"
-    return "\n".join([how, "", *(f"- {f.name}: {f.message.split('. ')[0]}." for f in fit.check().problems)])
+    return "\n".join([how, "", *problems(fit)]).rstrip()
+
+
+def problems(found):
+    return [f"- {f.name}: {f.message.split('. ')[0].rstrip('.')}." for f in found.check().problems]

@@ -112,6 +112,14 @@ def test_a_wrong_pattern_is_flagged(quick):
     assert "model: y7" in check["residual autocorrelation"].message
 
 
+def test_a_jump_is_located(fitted, quick):
+    sensors, _ = fitted("functional-factors")
+    longer = lz.simulate("functional-factors", n=150, channels=5, factors=1, monotone=True, noise=0.1, seed=1).data
+    at = int(abs(longer["y1"] - longer["y1"][149]).idxmax())
+    spliced = pd.concat([longer, longer[at:]], ignore_index=True).assign(time=lambda d: d.index)
+    assert "150" in quick(sensors.model, spliced).check()["jumps"].message
+
+
 def test_a_pattern_that_identifies_nothing_is_refused_with_a_cure():
     with pytest.raises(lz.InputError, match=r"'b' is not identified.*Add a channel that 'b' drives without 'a'"):
         lz.FunctionalFactors({"a": ["x", "y", "z", "w"], "b": ["z", "w"]}, "time")

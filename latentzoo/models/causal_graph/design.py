@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 LEAST_ROWS = 100
 STARTS = 30
+# A direction's cumulants must stand ten standard errors from zero. As with a weak instrument, a signal that is
+# merely significant would let slight failures of independence decide the answer.
+LEAST_STRENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def gaussian_directions(values: np.ndarray) -> int:
     strength = rows * (third @ third.T / 6 + fourth.reshape(size, -1) @ fourth.reshape(size, -1).T / 24)
     # In Gaussian data the trace is chi-square. Each direction may have twice its share of a rare value of it.
     count = size * (size + 1) * (size + 2) * (size + 7) / 24
-    return int(np.sum(np.linalg.eigvalsh(strength) < 2 * chdtri(count, 0.001) / size))
+    return int(np.sum(np.linalg.eigvalsh(strength) < max(2 * chdtri(count, 0.001) / size, LEAST_STRENGTH)))
 
 
 def two_valued(data: pd.DataFrame, columns: Sequence[str], measured: Sequence[str]) -> np.ndarray:

@@ -12,7 +12,8 @@ from latentzoo.errors import listing
 from latentzoo.identification import support
 from latentzoo.models.functional_factors import collapsed, results
 from latentzoo.models.functional_factors.design import Design
-from latentzoo.models.records import Finding, Result
+from latentzoo.models.records import Finding, Result, points, thin
+from latentzoo.priors.neighbours import precision_root
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -20,10 +21,12 @@ if TYPE_CHECKING:
 DUPLICATE = 0.9
 LEAST_EXPLAINED = 0.5
 FEW = 3
+# In sds of the prior's innovations.
+JUMP = 4.5
 
 
 def checks(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) -> list[Finding]:
-    return [check(result) for check in (_basis, _stretches, _duplicates, _unexplained, _support, _floor)]
+    return [check(result) for check in (_basis, _stretches, _jumps, _duplicates, _unexplained, _support, _floor)]
 
 
 def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
@@ -48,26 +51,42 @@ def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
     return Finding("basis", True, message)
 
 
+def _name_stretches(result: Result[FunctionalFactors, Design], flags: np.ndarray) -> list[str]:
+    """Runs of flagged rows, from shape (sorted rows, factors)."""
+    model = result.model
+    rows = result.data.iloc[result.design.series(model, result.data).order]
+    when, found = rows[model.time].astype(str).to_numpy(), []
+    for name, own in zip(result.design.factors, flags.T):
+        for start, end in np.flatnonzero(np.diff(own, prepend=False, append=False)).reshape(-1, 2):
+            who = f" of {rows[model.subject].iloc[start]}" if model.subject else ""
+            found.append(f"{name}{who} at {' to '.join(dict.fromkeys([when[start], when[end - 1]]))}")
+    return found
+
+
 def _stretches(result: Result[FunctionalFactors, Design]) -> Finding:
     """Where the chains disagree by more than chance allows among so many values."""
-    model, order = result.model, result.design.series(result.model, result.data).order
-    doubtful = shortfall(chain_diagnostics(result.posterior[["path"]])["path"])[order] > 2
-    when, stretches = result.data[model.time].iloc[order].astype(str).to_numpy(), []
-    who = (
-        result.data[model.subject].iloc[order].astype(str).to_numpy() + ", "
-        if model.subject
-        else np.full(len(order), "")
-    )
-    for name, flags in zip(result.design.factors, doubtful.T):
-        edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-        stretches += [f"{name} ({who[start]}{when[start]} to {when[end - 1]})" for start, end in edges]
+    order = result.design.series(result.model, result.data).order
+    stretches = _name_stretches(result, shortfall(chain_diagnostics(result.posterior[["path"]])["path"])[order] > 2)
     if not stretches:
         return Finding("doubtful stretches", True, "The chains agree on the paths at all times.")
-    return Finding(
-        "doubtful stretches",
-        False,
-        f"The chains disagree on {listing(stretches, 5)}. Do not rely on the scores there.",
+    message = f"The chains disagree on {listing(stretches, 5)}. Do not rely on the scores there."
+    return Finding("doubtful stretches", False, message)
+
+
+def _jumps(result: Result[FunctionalFactors, Design]) -> Finding:
+    """All chains can share a stretch that sits on the wrong branch of the links. It shows as a jump at its ends."""
+    lags, steps = result.design.series(result.model, result.data).lags, []
+    for point in points(thin(result.draws, 20)):
+        paths = point["path_mean"] + np.exp(point["path_log_sd"]) * point["paths"]
+        steps.append([precision_root(lags, scale) @ path for scale, path in zip(point["lengthscale_raw"], paths.T)])
+    jumps = _name_stretches(result, abs(np.mean(steps, axis=0)).T > JUMP)
+    if not jumps:
+        return Finding("jumps", True, "No path jumps further than a smooth process would.")
+    message = (
+        f"These paths jump: {listing(jumps, 5)}. Unless the process really did, the stretch beside a jump may be on "
+        "the wrong branch of a link that is not monotone. More channels of that factor alone would settle it."
     )
+    return Finding("jumps", False, message)
 
 
 def _duplicates(result: Result[FunctionalFactors, Design]) -> Finding:
@@ -103,11 +122,11 @@ def _unexplained(result: Result[FunctionalFactors, Design]) -> Finding:
 
 
 def _support(result: Result[FunctionalFactors, Design]) -> Finding:
-    thin = np.array(result.design.factors)[support(result.design.q) < FEW]
-    if not len(thin):
+    few = np.array(result.design.factors)[support(result.design.q) < FEW]
+    if not len(few):
         return Finding("identification", True, f"Theorem 1 holds, and each factor rests on at least {FEW} channels.")
     message = (
-        f"{listing(thin)} rest on fewer than {FEW} channels, while Theorem 1 needs many. Expect the priors to "
+        f"{listing(few)} rest on fewer than {FEW} channels, while Theorem 1 needs many. Expect the priors to "
         "matter; add channels."
     )
     return Finding("identification", False, message)
