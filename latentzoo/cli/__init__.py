@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Imports make a million objects and no garbage. Collecting meanwhile, and at exit, costs a second.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         from latentzoo.cli import commands
 

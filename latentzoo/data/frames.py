@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
@@ -15,6 +16,7 @@ from latentzoo.errors import InputError, listing, unknown
 
 # How many lines decide the delimiter and the position of the header.
 _SAMPLE = 60
+_SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -109,6 +111,9 @@ def _below_header(cells: pd.DataFrame) -> pd.DataFrame:
     names = [str(name).strip() for name in cells.iloc[header]]
     frame = cells.iloc[header + 1 :][keep].set_axis(names, axis=1).reset_index(drop=True)
     frame.attrs["empty_rows"] = int((~keep).sum())
+    for position, cell in enumerate(frame.iloc[-1] if len(frame) else []):
+        if _SUMMARY.fullmatch(str(cell)) and (frame.iloc[:, position] == cell).sum() == 1:
+            raise InputError(f"The last row, marked {cell!r}, looks like a summary of the others. Delete it.")
     return frame
 
 

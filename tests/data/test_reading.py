@@ -106,6 +106,7 @@ def test_any_kind_of_frame_reads_like_a_plain_one(frame):
         (TEXT.replace("q,", "group,").encode(), "no column 'q'"),
         (TEXT.replace("1234.25", '"1,234"').replace("1.5", "7").encode(), "'1,234', where the mark may separate"),
         (TEXT.replace("1.5", "high").encode(), "mixes numbers with the text 'high'"),
+        ((TEXT + "1235.75,3,Total\n").encode(), "'Total', looks like a summary"),
         (TEXT.replace("1.5", "inf").encode(), "infinite"),
     ],
 )
