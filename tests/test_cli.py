@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 import signal
 import subprocess
@@ -50,7 +51,7 @@ def test_init_writes_the_model_of_the_simulated_data(name, tmp_path, capsys):
 
 def test_the_demo_prints_the_truth_beside_the_estimates(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path)]) == 0
-    assert "truth" in capsys.readouterr().out
+    assert re.search(r"truth.*\nslope +0\.400 ", capsys.readouterr().out)
 
 
 def test_discover(tmp_path, capsys):

@@ -34,11 +34,13 @@ def demo(options: Namespace) -> int:
     simulation = registry.simulate(options.model, seed=options.seed)
     found = _fit_and_write(simulation.model, simulation.data, options, inputs=[])
     summary = found.summary()
-    truth = [
-        np.ravel(simulation.truth.get(str(name), np.full(variable.shape[2:], np.nan)))
+    # The model's errors put the truth under the fit's own labels, which matters where factors have no fixed order.
+    errors = found.model.errors(found.result, simulation.truth)
+    offsets = [
+        np.ravel(errors[str(name)].mean(axis=0) if name in errors else np.full(variable.shape[2:], np.nan))
         for name, variable in found.result.posterior.filter_by_attrs(in_summary=1).items()
     ]
-    summary.insert(0, "truth", np.concatenate(truth))
+    summary.insert(0, "truth", (summary["mean"] - np.concatenate(offsets)).round(10))
     return _show(found, summary.dropna(subset="truth"), options.out)
 
 

@@ -37,6 +37,10 @@ class Predictors:
         raw = _raw(data, columns)
         center = np.average(raw, axis=0, weights=weights) if terms else np.zeros(0)
         scale = np.sqrt(np.average((raw - center) ** 2, axis=0, weights=weights)) if terms else np.zeros(0)
+        if unseen := [term for (_, term), spread in zip(terms, scale) if not spread > 0]:
+            raise InputError(
+                f"{listing(unseen)} does not vary in the rows that inform it. Merge that level with another."
+            )
         learned = cls(list(columns), [term for _, term in terms], [name for name, _ in terms], center, scale)
         refuse_collinear((raw - center) / scale, learned.terms, "predictors")
         return learned

@@ -186,6 +186,10 @@ def test_perfect_separation_is_named(fitted, quick):
         (lambda d: d.assign(q2=d["q1"]), "'q1', 'q2' are copies"),
         (lambda d: d.assign(q2=np.resize(["low", "mid", "high"], 400)), "'q2'.*order is unknown"),
         (lambda d: d.assign(z=2), "'z' is constant"),
+        (
+            lambda d: d.assign(z=np.resize(list("abc"), 400), y=d["y"].mask(d.index % 3 == 2)),
+            r"z\[c vs a\]' does not vary",
+        ),
         (lambda d: d[:5], "Only 5 rows"),
     ],
 )
