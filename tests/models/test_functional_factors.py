@@ -46,7 +46,8 @@ def test_the_kernel_matches_dense_gaussian_processes(link, collapsed, assert_gra
     assert_gradient(target)
 
 
-@pytest.mark.parametrize("seed", range(4))
+# With the last seed, one factor's pure channels all turn at about the same place.
+@pytest.mark.parametrize("seed", [0, 1, 2, 2710367621])
 def test_the_starts_unwind_links_that_are_not_monotone(seed, collapsed):
     sensors = lz.simulate("functional-factors", missing=0.1, seed=seed)
     model, data, design, _ = collapsed(sensors.model, sensors.data)

@@ -86,7 +86,7 @@ class FunctionalFactors(Model[Design]):
 
     def design(self, data: pd.DataFrame, rng: np.random.Generator) -> Design:
         learned = design.learn(self, data)
-        return starts.straighten(learned, learned.series(self, data))
+        return starts.straighten(self, learned, learned.series(self, data))
 
     def tables(self) -> dict[str, Callable]:
         return {"channels": results.channels, "factors": results.factors, "links": results.links}

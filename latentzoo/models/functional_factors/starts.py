@@ -35,7 +35,7 @@ def starts(model: FunctionalFactors, design: Design, series: Series) -> list[Poi
     return sorted(found, key=lambda point: np.log(point["noise_raw"]).sum())[:KEPT]
 
 
-def straighten(design: Design, series: Series) -> Design:
+def straighten(model: FunctionalFactors, design: Design, series: Series) -> Design:
     """Where a factor's pure channels all but follow one line, hold the most typical one's link straight.
 
     That costs the likelihood nothing, since it only picks the warp. It keeps a factor from folding back
@@ -51,6 +51,12 @@ def straighten(design: Design, series: Series) -> Design:
         winding = curve.fit(_candidates(design, series, smooth, k)[0])[1]
         if closeness.max() > 0.9 and np.mean(curve.fit(line)[1] - winding) < MOST_LOST:
             straight.append(int(pure[closeness.argmax()]))
+    mixed = design.q * (design.q.sum(axis=1, keepdims=True) > 1)
+    if straight and mixed.any():
+        # Pure channels that all turn at one place follow a line too. Then only the other channels see the fold.
+        held, free = (starts(model, replace(design, straight=own), series)[0]["noise_raw"] for own in (straight, []))
+        lost = (held**2 - free**2) @ mixed / np.maximum(mixed.sum(axis=0), 1)
+        straight = [j for j in straight if lost[design.q[j]][0] < MOST_LOST]
     return replace(design, straight=straight)
 
 
