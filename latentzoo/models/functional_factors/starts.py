@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 GRID = np.linspace(-3, 3, 49)
 KEPT = 3
-# The share of its channels' variance that a factor may lose by not winding.
+# The share of its channels' variance that a factor may lose by not winding. Precise channels count most.
 MOST_LOST = 0.04
 
 
@@ -49,7 +49,7 @@ def straighten(model: FunctionalFactors, design: Design, series: Series) -> Desi
         line = _leading(smooth[:, pure])
         curve, closeness = _Curve(design, series, pure), abs(np.corrcoef(line, smooth[:, pure].T)[0, 1:])
         winding = curve.fit(_candidates(design, series, smooth, k)[0])[1]
-        if closeness.max() > 0.9 and np.mean(curve.fit(line)[1] - winding) < MOST_LOST:
+        if closeness.max() > 0.9 and np.average(curve.fit(line)[1] - winding, weights=1 / winding) < MOST_LOST:
             straight.append(int(pure[closeness.argmax()]))
     mixed = design.q * (design.q.sum(axis=1, keepdims=True) > 1)
     if straight and mixed.any():
