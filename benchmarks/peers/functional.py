@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11,<3.12"
-# dependencies = ["GPy", "mofapy2", "statsmodels", "pandas<3", "matplotlib", "setuptools<80"]
+# dependencies = ["GPy", "mofapy2", "statsmodels", "pandas<3", "matplotlib", "setuptools<80", "threadpoolctl"]
 # ///
 """Fill a table's missing cells with each peer of FunctionalFactors. Arguments: input.npz output.npz"""
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from mofapy2.run.entry_point import entry_point
 from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
+from threadpoolctl import threadpool_limits
 
 
 def dynamic_factors(values, q):
@@ -57,6 +58,7 @@ def mefisto(values, size):
 
 
 if __name__ == "__main__":
+    threadpool_limits(1)
     given = np.load(sys.argv[1])
     values, q = given["values"], given["q"]
     filled = {
