@@ -42,7 +42,7 @@ def test_both_forms_give_the_same_posterior(each_model):
     shared = [name for name, x in fit.idata.posterior.items() if name in story.named_vars and x.attrs["in_summary"]]
     assert shared
     trace = pm.sample(
-        500,
+        2000,
         tune=500,
         chains=2,
         model=story,

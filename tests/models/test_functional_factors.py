@@ -68,7 +68,7 @@ def test_factors_without_a_pure_channel_are_recovered(quick, tmp_path):
         lengthscale=4.0,
         seed=1,
     )
-    fit = quick(replace(sensors.model, link="index"), sensors.data, method="laplace")
+    fit = quick(replace(sensors.model, link="index"), sensors.data, draws=50)
     assert min(rank_correlation(fit.scores()[name], sensors.truth[name]) for name in sensors.model.factors) > 0.9
     fit.report(tmp_path / "report.html")
 

@@ -119,8 +119,19 @@ def _search(
         + present @ (mean**2 / variance + np.log(variance)).T
     )
     step = np.median(series.lags.distances[1, series.lags.kind])
-    path = links.likeliest_states(cost / 2, states, series, np.minimum(sample[0]["lengthscale_raw"], 8 * step))
-    return path, np.sqrt(noise + 2 * np.var([links.evaluate(design, point, path) for point in sample[::4]], axis=0))
+    scale, priors = np.minimum(sample[0]["lengthscale_raw"], 8 * step), links.prior_precisions(series, sample[0])
+
+    def settle(stiffness: float) -> tuple[float, np.ndarray, np.ndarray]:
+        """Viterbi's random walk forgives sharp turns that the prior does not, so the prior picks among its paths."""
+        path = links.likeliest_states(cost / 2, states, series, stiffness * scale, cap=np.inf)
+        sigma = np.sqrt(noise + 2 * np.var([links.evaluate(design, point, path) for point in sample[::4]], axis=0))
+        path = _conditional_mode(design, sample[0], series, sigma, path)[0]
+        values = np.array([links.evaluate(design, point, path) for point in sample])
+        variance = values.var(axis=0) + noise
+        misfit = np.sum(present * ((cells - values.mean(axis=0)) ** 2 / variance + np.log(variance)))
+        return misfit + sum(own @ prior @ own for prior, own in zip(priors, path.T)), path, sigma
+
+    return min(map(settle, (1.0, 2.0, 4.0)), key=lambda found: found[0])[1:]
 
 
 def _conditional_mode(

@@ -93,25 +93,27 @@ def path_precision(priors: list, scaled_slopes: np.ndarray) -> np.ndarray:
     return band.reshape(len(band), -1)
 
 
-def likeliest_states(cost: np.ndarray, states: np.ndarray, series: Series, lengthscale: np.ndarray) -> np.ndarray:
+def likeliest_states(
+    cost: np.ndarray, states: np.ndarray, series: Series, lengthscale: np.ndarray, cap: float = 25.0
+) -> np.ndarray:
     """Viterbi's path through `states` (states, factors), given each row's `cost` in each.
 
-    Its steps are those of a random walk somewhat rougher than the prior.
+    Its steps are those of a random walk somewhat rougher than the prior. No jump costs more than `cap`.
     """
     jumps = np.sum(((states[:, None] - states) * lengthscale) ** 2, axis=2) / 2
     gaps = series.lags.distances[1, series.lags.kind]
-    return states[_viterbi(np.ascontiguousarray(cost), jumps, 1 / (6 * gaps**2))]
+    return states[_viterbi(np.ascontiguousarray(cost), jumps, 1 / (6 * gaps**2), cap)]
 
 
 @kernel
-def _viterbi(cost: np.ndarray, jumps: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
+def _viterbi(cost: np.ndarray, jumps: np.ndarray, stiffness: np.ndarray, cap: float) -> np.ndarray:
     rows, states = cost.shape
     came_from, totals = np.zeros((rows, states), np.int32), np.zeros((rows + 1, states))
     for t in range(rows):
         for to in range(states):
             best = np.inf
             for source in range(states):
-                option = totals[t, source] + min(jumps[to, source] * stiffness[t], 25.0)
+                option = totals[t, source] + min(jumps[to, source] * stiffness[t], cap)
                 if option < best:
                     best, came_from[t, to] = option, source
             totals[t + 1, to] = best + cost[t, to]
