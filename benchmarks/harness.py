@@ -103,6 +103,7 @@ def ours(model, data, names, **settings):
         runs.append(Sampled({name: fit.idata.posterior[name].to_numpy() for name in names}, seconds))
         # Our figure counts every reported quantity, not only those that the peer has too.
         runs[-1].ess = min(runs[-1].ess, fit.summary()[["ess_bulk", "ess_tail"]].min(axis=None))
+        print(f"latentzoo: {seconds:.2f} s, ESS {runs[-1].ess:.0f}, R-hat {runs[-1].r_hat:.3f}", file=sys.stderr)
     return runs
 
 

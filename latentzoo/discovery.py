@@ -82,7 +82,7 @@ class Discovery:
         each = [results.effect_draws(f.result.model, f.design, f.result.draws) for f in self.fits]
         shares, rows = np.array(self.probabilities) / max(sum(self.probabilities), 1e-12), []
         for key in dict.fromkeys(key for table, _ in each for key in table[_EFFECT].itertuples(index=False, name=None)):
-            chosen = [(table[_EFFECT] == key).all(axis=1) for table, _ in each]
+            chosen = [(table[_EFFECT] == list(key)).all(axis=1) for table, _ in each]
             sets = [values[:, own] if own.any() else np.zeros((1, 1)) for (_, values), own in zip(each, chosen)]
             identified = all(table["identified"][own].all() for (table, _), own in zip(each, chosen))
             weights = np.concatenate([np.full(len(values), share / len(values)) for values, share in zip(sets, shares)])

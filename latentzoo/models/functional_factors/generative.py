@@ -51,7 +51,11 @@ def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Mo
             sd = group.basis.prior_sd(
                 p["link_amplitude_raw"][group.channels], p["link_lengthscale_raw"][group.channels]
             )
-            weights = pm.Normal(f"link_{number}_raw", shape=(len(group.channels), len(group.basis.orders)))
+            first_sd = group.basis.prior_sd(
+                *(start[f"link_{x}_raw"][group.channels] for x in ("amplitude", "lengthscale"))
+            )
+            first = start["link_weights"][group.weights].reshape(first_sd.shape) / first_sd
+            weights = pm.Normal(f"link_{number}_raw", shape=first.shape, initval=first)
             basis = group.basis.values(group.inputs(paths, index), join=pt.concatenate)
             mean = mean[:, group.channels].set(basis @ (sd * weights).T)
 
