@@ -25,6 +25,7 @@ def main():
     options = parser.parse_args()
     harness.REFERENCE_DATA = options.data
     names = [match[1] for match in re.findall(SECTION.format(r"\w+\.\w+"), PAGE.read_text("utf-8"), re.DOTALL)]
+    names.sort(key=lambda name: name.startswith("overview"))  # It draws on the others.
     for name in [name for pattern in options.patterns for name in names if fnmatch(name, pattern)]:
         module, function = name.split(".")
         print(f"Running {name}", file=sys.stderr)

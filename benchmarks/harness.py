@@ -165,13 +165,13 @@ def attempt(function, *arguments):
 
 
 @cache
-def _workers():
+def workers():
     return ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), partial(threadpool_limits, 1))
 
 
 def study(name, task, replicates, seed=0):
     """Finished replicates stay in benchmarks/results, so that a rerun resumes. Delete it to start afresh."""
-    found = lz.run_study(task, replicates, seed=seed, executor=_workers(), folder=RESULTS / name, name=name)
+    found = lz.run_study(task, replicates, seed=seed, executor=workers(), folder=RESULTS / name, name=name)
     if found.failed:
         print(found.table["error"].value_counts().to_string(), file=sys.stderr)
     return found.table

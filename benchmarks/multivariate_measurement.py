@@ -43,8 +43,8 @@ def _error(estimate, truth):
     return np.sqrt(1 - _cosines(estimate, truth) ** 2).mean()
 
 
-def _judge(model, example, seed):
-    fit, truth = harness.quiet_fit(model, example.data, seed), example.truth["loading"]
+def _judge(model, example, seed, draws=None):
+    fit, truth = harness.quiet_fit(model, example.data, seed, draws=draws), example.truth["loading"]
     draws = fit.result.values("loading")
     order, sign = align(draws.mean(axis=0), truth)
     lower, upper = np.quantile(draws[..., order] * sign, [0.025, 0.975], axis=0)
@@ -56,9 +56,9 @@ def _judge(model, example, seed):
     }
 
 
-def _ours(settings, seed):
+def _ours(settings, seed, draws=None):
     example = lz.simulate("multivariate-measurement", seed=seed, **settings)
-    return _judge(example.model, example, seed)
+    return _judge(example.model, example, seed, draws)
 
 
 def _peers(errors, seed):
@@ -113,13 +113,12 @@ def accuracy():
 def large():
     rows = []
     for errors in LAWS:
-        table = harness.study(
-            f"measurement-large-{errors}", partial(_ours, {"errors": errors, "n": 50_000, "factors": 2}), 10
-        )
+        task = partial(_ours, {"errors": errors, "n": 50_000, "factors": 2}, draws=250)
+        table = harness.study(f"measurement-large-{errors}", task, 10)
         rows.append(
             {
                 "errors": errors,
-                "converged and recovered": harness.rate(table["recovered"]),
+                "loading error": f"{table['latentzoo'].median():.4f}",
                 "coverage": harness.pooled_rate(table["coverage"]),
             }
         )

@@ -14,9 +14,8 @@ import xarray as xr
 from latentzoo import storage
 from latentzoo.data.columns import Table, read_columns
 from latentzoo.data.frames import as_frame
-from latentzoo.diagnostics import comparison, groups
+from latentzoo.diagnostics import comparison, groups, predictive
 from latentzoo.diagnostics.checks import Checks
-from latentzoo.diagnostics.predictive import predictive_findings
 from latentzoo.errors import ConvergenceWarning, InputError, unknown
 from latentzoo.intervals import describe
 from latentzoo.models.protocol import Model
@@ -125,7 +124,12 @@ class Fit:
     def _checks(self) -> Checks:
         notes = [*self._table.notes, *self.model.notes(self.design)]
         rows = Finding("data", True, " ".join([f"Read {len(self._table.keep):,} rows.", *notes]))
-        return Checks((*self._run.findings, *self.model.checks(self.result), *predictive_findings(self.result), rows))
+        replicated = [each.finding() for each in self._comparisons]
+        return Checks((*self._run.findings, *self.model.checks(self.result), *replicated, rows))
+
+    @cached_property
+    def _comparisons(self) -> list[predictive.Comparison]:
+        return predictive.compare_with_replicates(self.result)
 
     def scores(self, data: Any = None) -> pd.DataFrame:
         """The latent values of the fitted rows, or of new ones, with 95% intervals."""
@@ -153,7 +157,7 @@ class Fit:
 
     @property
     def plots(self) -> list[str]:
-        return list(self.model.plots())
+        return [*self.model.plots(), *(["predictive"] if self._comparisons else [])]
 
     def table(self, name: str) -> pd.DataFrame:
         """One of `fit.tables`."""
@@ -165,9 +169,12 @@ class Fit:
         """One of `fit.plots`, by default the first."""
         from latentzoo.report.figures import draw
 
-        if name is not None and name not in self.plots:
+        own = self.model.plots()
+        if name is None or name in own:
+            return draw(own[name or next(iter(own))], self.result)
+        if name not in self.plots:
             raise unknown("plot", name, self.plots)
-        return draw(self.model.plots()[name or self.plots[0]], self.result)
+        return draw(predictive.plot, self._comparisons)
 
     def save(self, path: str | os.PathLike) -> None:
         """One netCDF file with the draws, the model and the columns that were used."""

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from latentzoo.diagnostics.convergence import LEAST_ESS
 from latentzoo.diagnostics.groups import as_data
 from latentzoo.diagnostics.predictive import replicated
 from latentzoo.errors import InputError, listing
@@ -115,9 +116,10 @@ def _replicate(model: Model, design: Any, data: pd.DataFrame, seed: int) -> dict
     rng, source = np.random.default_rng(seed), model.predictive(design, data)
     truth = model.prior_point(design, data, rng)
     data = as_data(data, source, replicated(source, truth, rng))
-    found = run(model, data, Settings(int(rng.integers(2**31)), draws=500, cores=1, progress=False), design)
+    settings = Settings(int(rng.integers(2**31)), chains=2, cores=1, progress=False, effort=RANKED / LEAST_ESS)
+    found = run(model, data, settings, design, revise=not model.revises_prior)
     design, sample = found.result.design, thin(found.result.draws, RANKED)
-    true = labelled(model.quantities(design, data, stack([model.match(truth, sample)])), chains=1)
+    true = labelled(model.quantities(design, data, stack([model.match(found.result, truth)])), chains=1)
 
     def rank(draws: np.ndarray, value: float) -> float:
         if np.ptp(draws) <= 1e-9 * abs(value):

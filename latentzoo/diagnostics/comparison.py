@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentzoo.diagnostics.groups import with_groups
-from latentzoo.errors import InputError
-from latentzoo.models.records import Result
+from latentzoo.diagnostics.groups import MOST_VALUES, with_groups
+from latentzoo.errors import InputError, listing
+from latentzoo.models.records import Result, cell_labels, points, thin
 
 if TYPE_CHECKING:
     from latentzoo.fitting import Fit
 
 FOLDS = 3
 BLOCK = 4
+_SERIES = "held-out blocks of time"
 
 
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
@@ -29,16 +30,15 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         raise InputError("compare needs two or more fits, as {name: fit}.")
     tables = [_cells(found.result) for found in fits.values()]
     for name, table in zip(fits, tables):
-        if not (
-            table.columns.equals(tables[0].columns) and np.allclose(table, tables[0], equal_nan=True)
-            if table.shape == tables[0].shape
-            else False
-        ):
+        alike = table.shape == tables[0].shape and table.columns.equals(tables[0].columns)
+        if not (alike and np.allclose(table, tables[0], equal_nan=True)):
             raise InputError(f"The fit {name!r} models other cells than the first. Fit the same columns and rows.")
-    is_series = {any(role == "time" for _, role in found.model.roles()) for found in fits.values()}
-    if len(is_series) > 1:
-        raise InputError("A time series is scored on held-out blocks, so it compares only with other time series.")
-    each = {name: (_blocks if True in is_series else _loo)(found.result) for name, found in fits.items()}
+    scored = {_scored(found.result) for found in fits.values()}
+    if len(scored) > 1:
+        raise InputError(
+            f"These fits are scored on different things, so they do not compare: {listing(sorted(scored))}."
+        )
+    each = {name: (_blocks if _SERIES in scored else _loo)(found.result) for name, found in fits.items()}
     best = max((rows for rows, _ in each.values()), key=np.sum)
     rows = {
         name: (
@@ -62,6 +62,22 @@ def sensitivity(result: Result) -> pd.DataFrame:
     return az.psense_summary(tree, var_names=[next(iter(result.posterior))])
 
 
+def prior_sensitivity(result: Result) -> pd.DataFrame:
+    """How far each headline value's posterior moves if the priors count a little more. Above 0.05, they matter."""
+    import arviz as az
+
+    name = next(iter(result.posterior))
+    distance = az.psense(with_groups(result, ["log_prior"]), var_names=[name], group="prior")[name].to_numpy().ravel()
+    return pd.DataFrame({"quantity": cell_labels(result.posterior[name]), "sensitivity": distance})
+
+
+def _scored(result: Result) -> str:
+    if any(role == "time" for _, role in result.model.roles()):
+        return _SERIES
+    score = result.model.predictive(result.design, result.data).score
+    return score.of if score else "rows"
+
+
 def _cells(result: Result) -> pd.DataFrame:
     predictive = result.model.predictive(result.design, result.data)
     return pd.DataFrame(predictive.observed, columns=predictive.columns).sort_index(axis=1)
@@ -70,12 +86,16 @@ def _cells(result: Result) -> pd.DataFrame:
 def _loo(result: Result) -> tuple[np.ndarray, int]:
     import arviz as az
 
-    tree = with_groups(result, ["log_likelihood"], draws=250)
+    predictive = result.model.predictive(result.design, result.data)
+    rows = predictive.score.rows if predictive.score else predictive.log_likelihood
+    sample = points(thin(result.draws, int(np.clip(MOST_VALUES // len(result.data), 100, 1000))))
+    values, scores = np.array([rows(point) for point in sample]), np.zeros(len(result.data))
     # A row without modelled cells has no weights to smooth, and scores 0.
-    informative = ~np.isnan(_cells(result).to_numpy()).all(axis=1)
-    tree["log_likelihood"] = tree["log_likelihood"].to_dataset().isel(row=informative)
+    informative = np.ptp(values, axis=0) > 1e-9
+    tree = az.from_dict({"posterior": {}, "log_likelihood": {"rows": values[None, :, informative]}})
     found = az.loo(tree, pointwise=True, reff=1.0)
-    return found.elpd_i.to_numpy(), int((found.pareto_k > found.good_k).sum())
+    scores[informative] = found.elpd_i
+    return scores, int((found.pareto_k > found.good_k).sum())
 
 
 def _blocks(result: Result) -> tuple[np.ndarray, int]:

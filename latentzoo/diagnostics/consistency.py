@@ -1,7 +1,7 @@
 """Posterior consistency: how errors and intervals behave as the data grow."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -43,20 +43,28 @@ def consistency(
     name: str,
     sizes: Sequence[int] = (250, 1000, 4000),
     *,
-    grow: str = "n",
+    grow: str | Mapping[str, float] = "n",
     replicates: int = 20,
     seed: int = 0,
     executor: Executor | None = None,
     folder: str | os.PathLike | None = None,
     **settings: Any,
 ) -> Consistency:
-    """Fit `simulate(name, **settings)` with the setting `grow` at each of `sizes`."""
+    """Fit `simulate(name, **settings)` with the setting `grow` at each of `sizes`.
+
+    Several settings grow together if `grow` gives each one's multiple of the size: {"n": 1, "channels": 0.1}.
+    """
     if len(set(sizes)) < 2:
         raise InputError("A rate needs at least two different `sizes`.")
-    simulate(name, **settings, **{grow: min(sizes)})
+    multiples = {grow: 1.0} if isinstance(grow, str) else grow
+
+    def at(size: int) -> dict[str, Any]:
+        return settings | {setting: round(size * multiple) for setting, multiple in multiples.items()}
+
+    simulate(name, **at(min(sizes)))
     parts, failed = [], 0
     for size in sizes:
-        task, place = partial(_replicate, name, settings | {grow: size}), folder and Path(folder, str(size))
+        task, place = partial(_replicate, name, at(size)), folder and Path(folder, str(size))
         study = run_study(task, replicates, seed=seed, executor=executor, folder=place)
         failed += study.failed
         parts += [{"size": size, **row} for rows in study.table.get("rows", pd.Series()).dropna() for row in rows]

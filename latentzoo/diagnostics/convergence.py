@@ -39,6 +39,8 @@ def chain_diagnostics(posterior: xr.Dataset, spread: Callable = map) -> xr.Datas
 class Convergence:
     diagnostics: xr.Dataset
     divergences: int
+    effort: float = 1.0
+    """The share of the usual effective draws that is enough."""
 
     def shortfalls(self) -> dict[str, float]:
         """For each variable, by what factor its draws fall short. Both limits scale with their number."""
@@ -47,7 +49,7 @@ class Convergence:
             each = np.sort(shortfall(values)[~np.isnan(values[0].to_numpy())])[::-1]
             if len(each):
                 spared = int(CHANCE * len(each)) if len(each) >= MANY else 0
-                factors[str(name)] = float(max(each[spared], each[0] / 2))
+                factors[str(name)] = self.effort * float(max(each[spared], each[0] / 2))
         return factors
 
     @property

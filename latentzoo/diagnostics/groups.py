@@ -26,7 +26,8 @@ def with_groups(result: Result, names: Sequence[str], draws: int | None = None) 
         result.model.predictive(result.design, result.data),
         (result.posterior.sizes[d] for d in ("chain", "draw")),
     )
-    size = predictive.observed.size if "posterior_predictive" in names else len(predictive.observed)
+    sizes = dict(zip(GROUPS, (predictive.observed.size, len(predictive.observed), 1)))
+    size = max(map(sizes.__getitem__, names), default=1)
     kept = np.linspace(0, length - 1, min(length, draws or max(MOST_VALUES // (chains * size), 25))).astype(int)
     chosen = {name: x[(length * np.arange(chains)[:, None] + kept).ravel()] for name, x in result.draws.items()}
 

@@ -1,15 +1,24 @@
 """Posterior predictive checks: does the table look like those that the fitted model makes?"""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from latentzoo.models import drawing
 from latentzoo.models.records import Discrepancy, Finding, Point, Predictive, Result, points, thin
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 REPLICATES = 100
 # Very large tables get half as many, the fewest that can reach the level below.
 LARGE = 300_000
 LEVEL = 0.02
+SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -21,9 +30,12 @@ class Comparison:
     limit: float
     """A replicate's largest |z| passes this with chance `LEVEL`, however many labels there are."""
 
+    @property
+    def flagged(self) -> np.ndarray:
+        return (abs(self.z) > self.limit) & (abs(self.gap) > self.discrepancy.matters)
+
     def finding(self) -> Finding:
-        what = self.discrepancy
-        flagged = np.flatnonzero((abs(self.z) > self.limit) & (abs(self.gap) > what.matters))
+        what, flagged = self.discrepancy, np.flatnonzero(self.flagged)
         if not len(flagged):
             return Finding(what.name, True, "The data look like those that the model makes.")
         worst = flagged[np.argsort(-abs(self.z[flagged]))]
@@ -60,5 +72,13 @@ def compare_with_replicates(result: Result) -> list[Comparison]:
     return comparisons
 
 
-def predictive_findings(result: Result) -> list[Finding]:
-    return [comparison.finding() for comparison in compare_with_replicates(result)]
+def plot(comparisons: Sequence[Comparison], figure: Figure) -> None:
+    """Predictive checks: where the data lie furthest from replicates. Under the model, all stay in the grey band
+    98 times in 100. Orange gaps are also large enough to matter.
+    """
+    for comparison, axes in zip(comparisons, drawing.panels(figure, len(comparisons), columns=2, height=2.3)):
+        shown = np.argsort(-abs(comparison.z))[:SHOWN]
+        axes.axvspan(-comparison.limit, comparison.limit, color="0.9", zorder=0)
+        axes.scatter(comparison.z[shown], range(len(shown)), 22, np.where(comparison.flagged[shown], "C1", "C0"))
+        drawing.label_rows(axes, [comparison.discrepancy.labels[i] for i in shown])
+        axes.set(title=comparison.discrepancy.name, xlabel="data less replicates, in sds")

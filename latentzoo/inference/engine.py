@@ -42,6 +42,8 @@ class Settings:
     cores: int | None = None
     progress: bool | None = None
     method: Literal["nuts", "laplace"] = "nuts"
+    effort: float = 1.0
+    """The share of the usual draws, and of the usual effective draws, to ask for. Studies of many fits need less."""
 
     def __post_init__(self) -> None:
         if self.method not in ("nuts", "laplace"):
@@ -123,7 +125,8 @@ class _Engine:
 
     def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
         target, settings = density.target, self.settings
-        schedule = Schedule(target.warmup, settings.draws or DRAWS, target.target_accept)
+        schedule = Schedule(target.warmup, settings.draws or round(settings.effort * DRAWS), target.target_accept)
+        most = settings.draws or round(settings.effort * MOST_DRAWS)
         if mode and mode.regular:
             whitened, width = Density(target, mode.whitening), 1.5
         else:
@@ -145,10 +148,10 @@ class _Engine:
             review(chains.theta)
             result = self._result(design, density, mode, chains.theta)
             divergences = int(chains.statistics["diverging"].sum())
-            convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences)
-            longer = _extend(schedule, convergence, fixed=settings.draws is not None)
+            convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences, settings.effort)
+            longer = _extend(schedule, convergence, most)
             # Chains that stay far apart after a second run are in different modes, and more draws will not join them.
-            hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * MOST_DRAWS
+            hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * settings.effort * MOST_DRAWS
             if longer == schedule or hopeless or attempt == MOST_RUNS:
                 break
             schedule, whitened = longer, _rewhiten(density, whitened, chains)
@@ -181,14 +184,14 @@ class _Engine:
         return Result(self.model, design, self.data, draws, posterior, self.settings.seed)
 
 
-def _extend(schedule: Schedule, convergence: Convergence, fixed: bool) -> Schedule:
+def _extend(schedule: Schedule, convergence: Convergence, most: int) -> Schedule:
     """Smaller steps against divergences, more draws against slow mixing. Unchanged if neither would help."""
     longer = schedule
     if convergence.divergences:
         longer = replace(longer, target_accept=1 - (1 - schedule.target_accept) / 4)
-    if convergence.shortfall > 1 and not fixed:
+    if convergence.shortfall > 1:
         factor = math.ceil(min(1.3 * convergence.shortfall, 4))
-        longer = replace(longer, draws=min(schedule.draws * factor, MOST_DRAWS))
+        longer = replace(longer, draws=min(schedule.draws * factor, most))
     return schedule if longer == schedule else replace(longer, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
 
 

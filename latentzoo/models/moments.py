@@ -1,6 +1,6 @@
 """Sample cumulants of orders 2 to 4, their precision, and least squares on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -19,6 +19,8 @@ class Cumulants:
     covariance: np.ndarray
     """Of `values`, from their influence functions."""
     rows: int
+    influences: Callable[[], Iterator[np.ndarray]]
+    """Each row's influence on each cumulant, in pieces of shape (cumulants, rows)."""
 
     @classmethod
     def of(cls, centered: np.ndarray, indices: Sequence[Index]) -> Self:
@@ -46,15 +48,18 @@ class Cumulants:
                 own -= mean(rest) * (part[pair[0]] * part[pair[1]] - mean(pair))
             return own
 
+        def pieces() -> Iterator[np.ndarray]:
+            for start in range(0, len(centered), 10_000):
+                yield np.array([influence(index, columns[:, start : start + 10_000]) for index in indices])
+
         products, seen = np.zeros((len(indices),) * 2), np.zeros(len(indices))
-        for start in range(0, len(centered), 10_000):
-            influences = np.array([influence(index, columns[:, start : start + 10_000]) for index in indices])
+        for influences in pieces():
             absent = np.isnan(influences)
             influences[absent] = 0
             products, seen = products + influences @ influences.T, seen + np.sum(~absent, axis=1)
         values = [mean(x) - sum(mean(a) * mean(b) / 2 for a, b in splits(x, 2) if len(x) == 4) for x in indices]
         covariance = products / np.outer(np.maximum(seen, 1), np.maximum(seen, 1)) + np.diag(1e6 * (seen < 10))
-        return cls(indices, np.array(values), covariance, len(centered))
+        return cls(indices, np.array(values), covariance, len(centered), pieces)
 
     def whitener(self, shrinkage: float) -> np.ndarray:
         """W such that |W (values - truth)|^2 is about chi-square, with the correlations shrunk by `shrinkage`."""

@@ -46,6 +46,8 @@ class Model[Design](ABC):
     default_priors: ClassVar[Mapping[str, Prior]]
     integrated: ClassVar[tuple[str, ...]] = ()
     """The priors that must stay Normal, because their parameters are integrated out."""
+    revises_prior: ClassVar[bool] = False
+    """Whether `revise` changes the model itself, as a larger basis does and a finer quadrature does not."""
 
     def __post_init__(self) -> None:
         validate_fields(self)
@@ -147,8 +149,8 @@ class Model[Design](ABC):
     def prior_point(self, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
         """A draw from the priors, shaped and oriented like a completed draw."""
 
-    def match(self, truth: Point, draws: Draws) -> Point:
-        """The truth under the labels of the draws, where their order depends on the data."""
+    def match(self, result: Result, truth: Point) -> Point:
+        """The truth under the labels of the draws, where their order or signs depend on the data."""
         return truth
 
     def errors(self, result: Result, truth: Mapping[str, Any]) -> dict[str, np.ndarray]:

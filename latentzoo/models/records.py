@@ -102,6 +102,14 @@ class Discrepancy:
 
 
 @dataclass(frozen=True)
+class Score:
+    """A log-density for each row, of something other than its cells."""
+
+    of: str
+    rows: Callable[[Point], np.ndarray]
+
+
+@dataclass(frozen=True)
 class Predictive:
     """The model as a source of new tables, at the predictors of a given one."""
 
@@ -113,6 +121,8 @@ class Predictive:
     log_likelihood: Callable[[Point], np.ndarray]
     """Of each independent unit, with its latents integrated out."""
     discrepancies: Sequence[Discrepancy]
+    score: Score | None = None
+    """What `compare` goes by, if not the likelihood."""
 
 
 @dataclass(frozen=True)

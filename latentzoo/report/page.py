@@ -14,6 +14,8 @@ import jinja2
 import pandas as pd
 
 from latentzoo import __version__
+from latentzoo.diagnostics import predictive
+from latentzoo.diagnostics.comparison import prior_sensitivity
 from latentzoo.output import write_text
 from latentzoo.report.figures import png
 
@@ -77,6 +79,8 @@ def write_report(fit: Fit, path: str | os.PathLike) -> None:
     sizes = fit.result.posterior.sizes
     summary = fit.summary().drop(columns="interval")
     tables = [Listing.of(name, caption(f), fit.table(name)) for name, f in fit.model.tables().items()]
+    tables.append(Listing.of("prior sensitivity", caption(prior_sensitivity), prior_sensitivity(fit.result)))
+    plots = fit.model.plots() | {"predictive": predictive.plot}
     write_page(
         path,
         title=type(fit.model).__name__,
@@ -84,7 +88,7 @@ def write_report(fit: Fit, path: str | os.PathLike) -> None:
         converged=fit.converged,
         approximate=fit.method == "laplace",
         checks=fit.check(),
-        pictures=[Picture.of(caption(f), fit.plot(name)) for name, f in fit.model.plots().items()],
+        pictures=[Picture.of(caption(plots[name]), fit.plot(name)) for name in fit.plots],
         tables=[*tables, Listing.of("summary", "Every reported quantity, in the data's units.", summary)],
         description=str(fit.model),
         method=f"{sizes['chain']} x {sizes['draw']:,} draws, seed {fit.seed}",

@@ -87,6 +87,19 @@ def test_the_true_grouping_predicts_best(fitted, quick):
         lz.compare({"all": fit, "part": quick(study.model, study.data[:100])})
 
 
+def test_graphs_are_compared_on_their_cumulants(fitted, quick):
+    study, fit = fitted("causal-graph")
+    chain = quick(replace(study.model, hidden=[], edges=["y1 -> y2 -> y3"]), study.data)
+    table = lz.compare({"chain": chain, "true": fit})
+    assert table.loc["chain", "difference"] < -2 * table.loc["chain", "difference_se"]
+
+
+def test_settings_can_grow_together():
+    table = lz.consistency("ideal-point", [100, 400], grow={"n": 1, "items": 0.05}, replicates=1).table
+    sd = table.query("quantity == 'slope'").set_index("size")["sd"]
+    assert sd[400] < 0.55 * sd[100]
+
+
 def test_time_series_are_compared_on_held_out_blocks(fitted, quick):
     sensors, fit = fitted("functional-factors")
     noisy = quick(replace(sensors.model, noise_floor=0.9), sensors.data)

@@ -116,6 +116,17 @@ def parameter_slopes(at: Solved, data: GraphData, sds: int) -> np.ndarray:
 
 
 @kernel
+def drawn_residual(weights: np.ndarray, sd: np.ndarray, data: GraphData, noise: np.ndarray) -> np.ndarray:
+    """The whitened sample cumulants less the model's, with the skews and kurtoses drawn from standard `noise`."""
+    at = solve(weights, sd, data)
+    lapack.solve_upper(at.factor, noise)
+    for k in range(len(noise)):
+        for m in range(len(at.residual)):
+            at.residual[m] -= noise[k] * at.features[k, m]
+    return at.residual
+
+
+@kernel
 def likelihood(values: tuple, data: GraphData) -> tuple[float, tuple]:
     weights, sd = values
     at = solve(weights, sd, data)

@@ -1,6 +1,6 @@
 """The data as the kernels take them: sample cumulants, and the matrix that whitens their errors."""
 
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -33,14 +33,16 @@ class GraphData(NamedTuple):
     sizes: np.ndarray
 
 
+def cumulants(values: np.ndarray, highest: int) -> Cumulants:
+    each = (combinations_with_replacement(range(values.shape[1]), order) for order in range(2, highest + 1))
+    return Cumulants.of(values, list(chain(*each)))
+
+
 def evidence(values: np.ndarray, highest: int = 4) -> Evidence:
     """From standardised, complete rows."""
-    columns = values.shape[1]
-    indices = [
-        index for order in range(2, highest + 1) for index in combinations_with_replacement(range(columns), order)
-    ]
+    columns, sample = values.shape[1], cumulants(values, highest)
+    indices = sample.indices
     # A two-valued column's powers are linear in it, so its own cumulants are tied. Shrinkage also covers that.
-    sample = Cumulants.of(values, indices)
     sample.covariance[np.diag_indices(len(indices))] += 1e-6 / len(values)
     whitener = np.ascontiguousarray(sample.whitener(min((len(indices) / len(values)) ** 2 + 1e-8, 0.3)).T)
     skew, kurtosis = np.mean(values**3, axis=0), np.mean(values**4, axis=0) - 3

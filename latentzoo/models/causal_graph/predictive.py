@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from latentzoo.errors import InputError
-from latentzoo.models.causal_graph import generative
+from latentzoo.errors import listing
+from latentzoo.models.causal_graph import generative, kernel, packing
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.records import Point, Predictive
+from latentzoo.models.records import Point, Predictive, Score
 from latentzoo.priors import Parameter, draw_point
 
 if TYPE_CHECKING:
@@ -32,14 +34,34 @@ def predictive(model: CausalGraph, design: Design, data: pd.DataFrame) -> Predic
             adjusted.expected(data) + sources @ layout.loadings(point["weight_raw"], point["noise_sd_raw"])[1].T
         )
 
-    def log_likelihood(point: Point) -> np.ndarray:
-        raise InputError(
-            "CausalGraph is fitted to cumulants, and has no likelihood by row. Compare graphs with lz.discover."
-        )
+    observed = adjusted.scaling.restore(adjusted.scaling.matrix(data))
+    # A posterior that rests on covariances alone is still judged on all cumulants, or no two would compare.
+    score = Score(f"cumulants given {listing(sorted(model.covariates)) or 'nothing'}", _by_row(model, design, data, 4))
+    return Predictive(model.columns, observed, replicate, _by_row(model, design, data, design.highest), [], score)
 
-    return Predictive(
-        model.columns, adjusted.scaling.restore(adjusted.scaling.matrix(data)), replicate, log_likelihood, []
-    )
+
+def _by_row(model: CausalGraph, design: Design, data: pd.DataFrame, highest: int) -> Callable[[Point], np.ndarray]:
+    """The quasi-likelihood is a normal density for each row's influence on the cumulants, whose mean is the
+    model's error. This is its logarithm, less the row's own square, which no parameter enters.
+    """
+    layout, rng = Structure.of(model).layout, np.random.default_rng(0)
+    complete = data[model.columns].notna().all(axis=1).to_numpy()
+
+    @cache
+    def prepared() -> tuple[packing.GraphData, np.ndarray]:
+        values = design.adjusted.complete(data)
+        evidence = packing.evidence(values, highest)
+        whitened = [piece.T @ evidence.whitener for piece in packing.cumulants(values, highest).influences()]
+        return packing.GraphData(*evidence, *layout), np.vstack(whitened)
+
+    def rows(point: Point) -> np.ndarray:
+        (packed, influences), found = prepared(), np.zeros(len(data))
+        noise = rng.standard_normal(2 * (layout.sizes[1] + len(layout.errors)))
+        residual = kernel.drawn_residual(point["weight_raw"].copy(), point["noise_sd_raw"].copy(), packed, noise)
+        found[complete] = -(influences @ residual + residual @ residual / 2) / len(influences)
+        return found
+
+    return rows
 
 
 def parameters(model: CausalGraph, design: Design) -> list[Parameter]:

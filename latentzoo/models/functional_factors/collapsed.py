@@ -11,7 +11,7 @@ import pandas as pd
 from latentzoo.identification import signs
 from latentzoo.kernels.standardise import standardise_draws
 from latentzoo.models.functional_factors import kernel, links, packing
-from latentzoo.models.functional_factors.design import MOST_FREQUENCY, Design
+from latentzoo.models.functional_factors.design import MOST_FREQUENCY, Design, Series
 from latentzoo.models.functional_factors.generative import parameters
 from latentzoo.models.functional_factors.starts import starts
 from latentzoo.models.pairwise import standardised
@@ -93,11 +93,9 @@ def revise(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: 
     return replace(design, frequency=frequency, boundary=boundary)
 
 
-def complete(
-    model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
-) -> Draws:
+def oriented(design: Design, series: Series, draws: Draws) -> Draws:
     """Each factor is made to rise with the channel that follows it most nearly linearly."""
-    series, paths = design.series(model, data), standardise_draws(draws["paths"])
+    paths = standardise_draws(draws["paths"])
     pure = design.q / design.q.sum(axis=1, keepdims=True) ** 4
     association = standardised(series.values).T @ paths
     anchor = np.argmax(abs(association).mean(axis=0) * pure, axis=0)
@@ -107,11 +105,16 @@ def complete(
     for group in (group for group in design.groups if group.mixture):
         own = index[:, group.mixture] * sign[:, group.factors]
         index[:, group.mixture] = own * signs(own[:, abs(own).mean(axis=0).argmax()])[:, None]
-    draws = draws | {"paths": paths, "path_mean": draws["path_mean"] * sign, "index_raw": index}
+    return draws | {"paths": paths, "path_mean": draws["path_mean"] * sign, "index_raw": index}
 
-    packed = packing.pack(design, series, model.noise_floor)
+
+def complete(
+    model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
+) -> Draws:
+    series = design.series(model, data)
+    draws, packed = oriented(design, series, draws), packing.pack(design, series, model.noise_floor)
     summed = Target(sampled(model, design, len(data)), kernel.likelihood, packed, [])
-    weights = rng.standard_normal((len(paths), design.groups[-1].weights.stop))
+    weights = rng.standard_normal((len(draws["paths"]), design.groups[-1].weights.stop))
     for noise, point in zip(weights, points(draws)):
         kernel.likelihood(summed.flat(point), packed._replace(noise=noise))
     return draws | {"link_weights": weights}

@@ -45,6 +45,7 @@ class FunctionalFactors(Model[Design]):
 
     name = "functional-factors"
     column_fields = ("factors",)
+    revises_prior = True
     default_priors: ClassVar[Mapping[str, Prior]] = {
         "lengthscale": Prior("LogNormal", mu=0, sigma=1.5),
         "noise": Prior("Gamma", alpha=2, beta=4),
@@ -108,5 +109,6 @@ class FunctionalFactors(Model[Design]):
     scores = latents.scores
     predict = latents.predict
     prior_point = predictive.prior_point
+    match = predictive.match
     errors = predictive.errors
     predictive = predictive.predictive

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.kernels.special import LOG_2PI
-from latentzoo.models.functional_factors import links
+from latentzoo.models.functional_factors import collapsed, links
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.models.functional_factors.generative import parameters
 from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
 from latentzoo.models.protocol import Model
-from latentzoo.models.records import Discrepancy, Point, Predictive, Result, points, thin
+from latentzoo.models.records import Discrepancy, Point, Predictive, Result, points, stack, thin
 from latentzoo.priors import draw_point
 from latentzoo.priors.neighbours import draw_path
 
@@ -82,6 +82,12 @@ def prior_point(model: FunctionalFactors, design: Design, data: pd.DataFrame, rn
         "paths": standardised(paths),
         "link_weights": rng.normal(0, np.concatenate([sd.ravel() for sd in priors])),
     }
+
+
+def match(model: FunctionalFactors, result: Result[FunctionalFactors, Design], truth: Point) -> Point:
+    """The truth joins the draws for their rule of signs. Its links' weights are not turned with it."""
+    joined = stack([truth, *points(thin(result.draws, 200))])
+    return points(collapsed.oriented(result.design, result.design.series(model, result.data), joined))[0]
 
 
 def errors(

@@ -48,7 +48,7 @@ class Design:
     @property
     def components(self) -> int:
         """Of each factor's mixture. The linear form's cost is their number to the power of the factors."""
-        return 4 if len(self.skewed) < 6 else 3
+        return 4 if len(self.skewed) < 5 else 3
 
     @property
     def identified(self) -> np.ndarray:

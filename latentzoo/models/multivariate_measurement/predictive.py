@@ -16,7 +16,7 @@ from latentzoo.models.multivariate_measurement.generative import parameters
 from latentzoo.models.pairwise import standardised
 from latentzoo.models.patterns import Patterns
 from latentzoo.models.protocol import Model
-from latentzoo.models.records import Discrepancy, Draws, Point, Predictive, Result, points, stack
+from latentzoo.models.records import Discrepancy, Point, Predictive, Result, points, stack
 from latentzoo.priors import draw_point
 from latentzoo.priors.correlation import draw_free_numbers
 
@@ -90,9 +90,9 @@ def prior_point(model: MultivariateMeasurement, design: Design, data: pd.DataFra
     return points(collapsed.complete(model, design, data, stack([point]), rng))[0]
 
 
-def match(model: MultivariateMeasurement, truth: Point, draws: Draws) -> Point:
-    true = stack([truth])
-    return points(collapsed.relabel(model, true, *align(true["loading_raw"], draws["loading_raw"].mean(axis=0))))[0]
+def match(model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], truth: Point) -> Point:
+    true, mean = stack([truth]), result.draws["loading_raw"].mean(axis=0)
+    return points(collapsed.relabel(model, true, *align(true["loading_raw"], mean)))[0]
 
 
 def errors(
