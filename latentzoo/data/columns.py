@@ -177,7 +177,7 @@ class _Column:
             raise InputError(f"Column {self.name!r} holds dates or durations. Turn them into numbers.")
         # Everything below works on the distinct values, and `rows` spreads the result out again.
         rows, distinct = pd.factorize(raw)
-        values = self._values(pd.Series(distinct), decimal, like)
+        values = self._values(pd.Series(distinct), np.bincount(rows + 1)[1:], decimal, like)
         column = values.reindex(rows).set_axis(raw.index)
         if like is None and column.isna().all():
             raise InputError(f"Column {self.name!r} has no values. Leave it out of the model.")
@@ -185,7 +185,9 @@ class _Column:
             self._check_numbers(column.to_numpy(), like)
         return column
 
-    def _values(self, distinct: pd.Series, decimal: str | None, like: pd.Series | None) -> pd.Series:
+    def _values(
+        self, distinct: pd.Series, counts: np.ndarray, decimal: str | None, like: pd.Series | None
+    ) -> pd.Series:
         given = distinct.dtype if isinstance(distinct.dtype, pd.CategoricalDtype) else None
         grouping = self.role in ("cluster", "subject")
         levels = self.levels
@@ -226,10 +228,12 @@ class _Column:
             return self._categories(text, [label(level) for level in given.categories], bool(given.ordered))
         if words.empty:
             return self._categories(named, list(named[numbers.sort_values().index]), ordered=True)
+        # A label is shown in its commonest spelling, so that one stray "LYON" does not rename a level.
+        spellings = [text[i] for i in sorted(text.index, key=lambda i: (key(text[i]), -counts[i], text[i]))]
         for pair in _NO_YES:
             if set(text.map(key)) <= set(pair):
-                return self._categories(text, sorted(text, key=lambda x: (pair.index(key(x)), x)), ordered=True)
-        return self._categories(text, sorted(text, key=lambda x: (key(x), x)), ordered=False)
+                return self._categories(text, sorted(spellings, key=lambda x: pair.index(key(x))), ordered=True)
+        return self._categories(text, spellings, ordered=False)
 
     def _plain_numbers(self, distinct: pd.Series, decimal: str | None) -> pd.Series | None:
         """The quick way, for a column that needs no look at its text."""

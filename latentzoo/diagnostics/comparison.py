@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -59,7 +60,8 @@ def sensitivity(result: Result) -> pd.DataFrame:
     import arviz as az
 
     tree = with_groups(result, ["log_likelihood", "log_prior"])
-    return az.psense_summary(tree, var_names=[next(iter(result.posterior))])
+    with _quietly():
+        return az.psense_summary(tree, var_names=[next(iter(result.posterior))])
 
 
 def prior_sensitivity(result: Result) -> pd.DataFrame:
@@ -67,8 +69,16 @@ def prior_sensitivity(result: Result) -> pd.DataFrame:
     import arviz as az
 
     name = next(iter(result.posterior))
-    distance = az.psense(with_groups(result, ["log_prior"]), var_names=[name], group="prior")[name].to_numpy().ravel()
+    with _quietly():
+        distance = (
+            az.psense(with_groups(result, ["log_prior"]), var_names=[name], group="prior")[name].to_numpy().ravel()
+        )
     return pd.DataFrame({"quantity": cell_labels(result.posterior[name]), "sensitivity": distance})
+
+
+def _quietly() -> warnings.catch_warnings:
+    """ArviZ's power-scaling uses a name that xarray deprecates, which users can do nothing about."""
+    return warnings.catch_warnings(action="ignore", category=FutureWarning)
 
 
 def _scored(result: Result) -> str:

@@ -7,6 +7,8 @@ from latentzoo.inference.density import Density
 from latentzoo.inference.whitening import Whitening
 from latentzoo.models.records import Sandwich
 
+WIDEST = 2.0
+
 
 def adjust(
     density: Density, sandwich: Sandwich, gaussian: Whitening, theta: np.ndarray, rng: np.random.Generator
@@ -28,7 +30,17 @@ def adjust(
     stretch = _power(scores @ scores.T * clusters / (clusters - 1) + prior, 0.5)
     z = gaussian.z(theta)
     tails = np.sqrt((clusters - 1) / rng.chisquare(clusters - 1, (len(theta), 1)))
-    return gaussian.theta(z.mean(axis=0) + tails * (z - z.mean(axis=0)) @ stretch)
+    near = _drawn_in(z - z.mean(axis=0))
+    return gaussian.theta(z - near + tails * near @ stretch)
+
+
+def _drawn_in(z: np.ndarray) -> np.ndarray:
+    """Without their excess along any direction in which they are far wider than the Gaussian.
+
+    There the chains follow a curved ridge or relabel the model, and a stretch in proportion would throw them off it.
+    """
+    variances, axes = np.linalg.eigh(z.T @ z / len(z))
+    return z @ axes / np.sqrt(np.maximum(variances / WIDEST**2, 1)) @ axes.T
 
 
 def _prior_gradient(density: Density, theta: np.ndarray) -> np.ndarray:

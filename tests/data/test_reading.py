@@ -188,3 +188,8 @@ def test_numbers_survive_being_written_as_text(values, mark):
     values = [0.25, *values]
     text = ["" if value is None else f" {value!r}".replace(".", mark) for value in values]
     np.testing.assert_allclose(one(text), np.array(values, dtype=float), rtol=1e-15)
+
+
+def test_a_label_keeps_its_commonest_spelling():
+    frame = pd.DataFrame({"site": ["LYON", "Lyon", "Lyon", "bern", "Bern", "bern"]})
+    assert list(read_columns(frame, [("site", "predictor")]).used["site"].cat.categories) == ["bern", "Lyon"]

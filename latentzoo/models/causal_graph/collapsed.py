@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     structure, values = Structure.of(model), design.adjusted.complete(data)
-    evidence, layout, correlation = packing.evidence(values, design.highest), structure.layout, np.corrcoef(values.T)
+    evidence = packing.evidence_for_estimates(values, design.highest)
+    layout, correlation = structure.layout, np.corrcoef(values.T)
     others = (best_fit(evidence, layout, [random_start(structure.graph.edges, correlation, rng)]) for _ in range(6))
 
     def same_answer(one: Point, other: Point) -> bool:

@@ -53,3 +53,22 @@ def evidence(values: np.ndarray, highest: int = 4) -> Evidence:
         sample.values @ whitener,
         np.array([2 + abs(skew).max(), 5 + 2 * abs(kurtosis).max()]),
     )
+
+
+def whitened_influences(values: np.ndarray, highest: int, whitener: np.ndarray) -> np.ndarray:
+    """Shape (rows, cumulants): each row's part in the whitened cumulants' error."""
+    return np.vstack([piece.T @ whitener for piece in cumulants(values, highest).influences()]) / len(values)
+
+
+def evidence_for_estimates(values: np.ndarray, highest: int) -> Evidence:
+    """A few extreme rows make up most of a fourth cumulant's variance, so weights from the same rows are overconfident
+    and discount those rows. This takes the jackknife's covariance instead, and gives each row back its leverage.
+    """
+    found = evidence(values, highest)
+    if highest == 2:
+        return found
+    parts = whitened_influences(values, highest, found.whitener)
+    left_out = parts / np.maximum(1 - np.sum(parts**2, axis=1, keepdims=True), 0.1)
+    again = np.linalg.inv(np.linalg.cholesky(np.eye(len(found.order)) + left_out.T @ left_out - parts.T @ parts)).T
+    leverage = np.sum((left_out @ again) ** 2, axis=1)
+    return found._replace(whitener=found.whitener @ again, whitened=(found.whitened + leverage @ parts) @ again)

@@ -50,15 +50,14 @@ def _by_row(model: CausalGraph, design: Design, data: pd.DataFrame, highest: int
     @cache
     def prepared() -> tuple[packing.GraphData, np.ndarray]:
         values = design.adjusted.complete(data)
-        evidence = packing.evidence(values, highest)
-        whitened = [piece.T @ evidence.whitener for piece in packing.cumulants(values, highest).influences()]
-        return packing.GraphData(*evidence, *layout), np.vstack(whitened)
+        evidence = packing.evidence_for_estimates(values, highest)
+        return packing.GraphData(*evidence, *layout), packing.whitened_influences(values, highest, evidence.whitener)
 
     def rows(point: Point) -> np.ndarray:
         (packed, influences), found = prepared(), np.zeros(len(data))
         noise = rng.standard_normal(2 * (layout.sizes[1] + len(layout.errors)))
         residual = kernel.drawn_residual(point["weight_raw"].copy(), point["noise_sd_raw"].copy(), packed, noise)
-        found[complete] = -(influences @ residual + residual @ residual / 2) / len(influences)
+        found[complete] = -influences @ residual - residual @ residual / (2 * len(influences))
         return found
 
     return rows

@@ -11,6 +11,7 @@ from latentzoo.intervals import describe
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.generative import source_names
 from latentzoo.models.causal_graph.structure import KINDS, Structure, edge_texts
+from latentzoo.models.pairwise import above_diagonal, pair_labels
 from latentzoo.models.records import Draws, Quantity, Result
 
 if TYPE_CHECKING:
@@ -49,9 +50,11 @@ def quantities(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Dr
         for kind in KINDS
     }
     seen = Structure.of(model).layout.loadings(draws["weight_raw"], draws["noise_sd_raw"])[1]
-    return found | {
-        "sd": Quantity(np.linalg.norm(seen, axis=2) * design.adjusted.scaling.scale, {"column": model.columns})
-    }
+    sd = np.linalg.norm(seen, axis=2)
+    if not draws["weight_raw"].size:
+        return {"sd": Quantity(sd * design.adjusted.scaling.scale, {"column": model.columns})}
+    unit = seen / sd[:, :, None]
+    return found | {"correlation": Quantity(above_diagonal(unit @ unit.mT), {"pair": pair_labels(model.columns)})}
 
 
 def effects(result: Result[CausalGraph, Design]) -> pd.DataFrame:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
 
 GRID_TOLERANCE = 0.15
+# For each parameter. With fewer, the noise in the sandwich is enough to spoil a posterior that was right.
+SANDWICH_ROWS = 10
 # By the number of factors: the cost is nodes to that power.
 MOST_NODES = (200, 96, 44)
 
@@ -41,12 +43,8 @@ def target(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, r
         )
 
     # A few normals only approximate a factor, and errors need not be normal: the sandwich allows for both.
-    rows = pointwise(model, design, values)
-    sandwich = (
-        Sandwich(rows)
-        if design.identified.all() and len(values) > 5 * sum(p.size for p in parameters(model, design))
-        else None
-    )
+    enough = len(values) >= SANDWICH_ROWS * sum(p.size for p in parameters(model, design))
+    sandwich = Sandwich(pointwise(model, design, values)) if enough and design.identified.all() else None
     packed = packing.pack(model, design, values)[0]
     return Target(
         parameters(model, design),
@@ -107,9 +105,11 @@ def revise(
 def complete(
     model: MultivariateMeasurement, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
 ) -> Draws:
-    """Match each draw's factors to those of one draw, then fix their signs and their order."""
+    """Match each draw's factors to those of one draw and then of their mean, and fix their signs and their order."""
     reference = draws["loading_raw"][0] if design.identified.all() else design.moments.loadings
     draws = relabel(model, draws, *align(draws["loading_raw"], reference))
+    for _ in range(3 * design.identified.all()):
+        draws = relabel(model, draws, *align(draws["loading_raw"], draws["loading_raw"].mean(axis=0)))
     skew, mean = (
         factor_law(draws).skew().mean(axis=0),
         draws["loading_raw"].mean(axis=0),
