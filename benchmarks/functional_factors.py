@@ -15,6 +15,7 @@ from scipy.stats import spearmanr
 import latentzoo as lz
 from benchmarks import harness
 from benchmarks.harness import markdown
+from latentzoo.models.functional_factors import design
 
 NAMES = ["lengthscale", "sigma", "path"]
 CASES = {"not monotone": (False, 20), "monotone": (True, 6)}
@@ -99,6 +100,18 @@ def accuracy():
             lambda x: f"{x.mean():.4f}, {x.median():.4f}"
         )
     return markdown(pd.DataFrame(columns).reset_index(names="mean, median"))
+
+
+def gradient():
+    rows = []
+    for n in (500, 1500, 5000):
+        sensors = lz.simulate("functional-factors", n=n, channels=50, seed=1)
+        model, table = sensors.model.read(sensors.data)
+        seconds = harness.gradient_at_start(model, design.learn(model, table.used), table.used)
+        rows.append(
+            {"times": f"{n:,}", "ms a gradient": f"{1e3 * seconds:.2f}", "µs for each time": f"{1e6 * seconds / n:.2f}"}
+        )
+    return markdown(rows)
 
 
 def _at_size(n):

@@ -57,7 +57,11 @@ def timed(function, *arguments, **keywords):
 
 
 def gradient_seconds(fit):
-    density = Density(fit.model.target(fit.design, fit.result.data, np.random.default_rng(0)))
+    return gradient_at_start(fit.model, fit.design, fit.result.data)
+
+
+def gradient_at_start(model, design, data):
+    density = Density(model.target(design, data, np.random.default_rng(0)))
     theta = density.flatten(density.target.starts[0])
     with threadpool_limits(1):
         return min(timeit.repeat(lambda: density(theta), number=5, repeat=20)) / 5

@@ -92,3 +92,15 @@ def test_priors_survive_the_file(fitted, quick, tmp_path):
     model = replace(survey.model, priors={"slope": lz.Prior("Normal", sigma=0.001)}, missing={"q*": [9, "refused"]})
     quick(model, survey.data, seed=2**70).save(tmp_path / "fit.nc")
     assert (lz.load(tmp_path / "fit.nc").model, lz.load(tmp_path / "fit.nc").seed) == (model, 2**70)
+
+
+@pytest.mark.parametrize("name", ["ideal-point", "Normal"])
+def test_a_file_can_name_nothing_to_import_or_call(name, fitted, quick, tmp_path):
+    survey, path = fitted("ideal-point")[0], tmp_path / "fit.nc"
+    quick(replace(survey.model, priors={"slope": lz.Prior("Normal")}), survey.data).save(path)
+    with h5py.File(path, "r+") as file:
+        for key, text in file.attrs.items():
+            if isinstance(text, str):
+                file.attrs[key] = text.replace(name, "os.system")
+    with pytest.raises(lz.InputError, match=r"os\.system"):
+        lz.load(path)
