@@ -70,7 +70,8 @@ def _peers(errors, seed):
     blocks = np.split(values, 3, axis=1)
     tensor = np.einsum("ni,nj,nk->ijk", *blocks) / len(values)
     with warnings.catch_warnings(action="ignore"):
-        runs = [parafac(tensor, 5, init="random", n_iter_max=500, random_state=k, return_errors=True) for k in range(8)]
+        settings = {"init": "random", "n_iter_max": 3000, "linesearch": True, "return_errors": True}
+        runs = [parafac(tensor, 5, random_state=k, **settings) for k in range(8)]
         mixing = FastICA(5, whiten="unit-variance", max_iter=1000, random_state=0).fit(values).mixing_
     # parafac leaves each block's scale and sign open, so it is given the best ones.
     parts = min(runs, key=lambda run: run[1][-1])[0].factors

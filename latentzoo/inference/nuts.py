@@ -7,12 +7,16 @@ from typing import Any
 
 import numba
 import numpy as np
-import nutpie
 import pyarrow
-from nutpie.compile_pymc import CompiledPyMCModel
 
+from latentzoo.inference.deferral import deferred
 from latentzoo.inference.density import DOUBLES, Density
 from latentzoo.kernels.jit import stamped
+
+# We take nutpie's raw trace, so ArviZ would only double the wait for the first draw.
+with deferred("arviz"):
+    import nutpie
+    from nutpie.compile_pymc import CompiledPyMCModel
 
 # nutpie's statistics, under the names that ArviZ looks for.
 STATISTICS = {

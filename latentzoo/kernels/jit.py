@@ -19,9 +19,12 @@ import platformdirs
 from numba.core.caching import CacheImpl, _CacheLocator
 from numba.extending import is_jitted
 
+from latentzoo.kernels.parts import PartCompiler
+
 # Everything but "no NaNs" and "no infinities": the sampler must see those to reject a step.
 FASTMATH = {"arcp", "contract", "afn", "reassoc", "nsz"}
 OPTIONS = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER = {"no_cpython_wrapper": True, "forceinline": True, "pipeline_class": PartCompiler, **OPTIONS}
 
 _stamps: WeakKeyDictionary[Callable, str] = WeakKeyDictionary()
 
@@ -33,12 +36,12 @@ def kernel(function: Callable) -> Any:
 
 def inlined(function: Callable) -> Any:
     """Compile a function that only other compiled functions call. It is cached as part of them."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **OPTIONS)
+    return numba.njit(function, **_HELPER)
 
 
 def borrowing(function: Callable) -> Any:
     """Like `inlined`, for a function that makes no array. It skips reference counts, which are atomic."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, _nrt=False, **OPTIONS)
+    return numba.njit(function, _nrt=False, **_HELPER)
 
 
 def stamped(function: Callable, stamp: str) -> Callable:

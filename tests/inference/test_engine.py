@@ -136,6 +136,14 @@ def test_a_later_process_fits_from_the_cache_without_pymc(fitted):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
 
 
+def test_sampling_needs_no_arviz_and_leaves_it_working_for_nutpie():
+    code = (
+        "import sys, latentzoo.inference.nuts; assert 'arviz' not in sys.modules; "
+        "assert sys.modules['nutpie.sample'].arviz.from_dict is __import__('arviz').from_dict"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_r_hat_and_ess_match_arviz():
     draws = np.random.default_rng(1).normal(size=(4, 4, 500))
     draws[1], draws[2] = lfilter([1], [1, -0.9], draws[1]), lfilter([1], [1, 0.4], draws[2])

@@ -116,3 +116,13 @@ def test_kotlarskis_estimate_follows_the_true_density():
 def test_a_model_that_cannot_work_is_refused_with_the_arithmetic(settings, message):
     with pytest.raises(lz.InputError, match=message):
         lz.MultivariateMeasurement(**{"blocks": {b: [f"{b}1", f"{b}2"] for b in "abc"}, **settings})
+
+
+@pytest.mark.parametrize("alike", [False, True])
+def test_factors_that_a_block_cannot_tell_apart_are_flagged(alike, quick):
+    example = lz.simulate("multivariate-measurement", n=3000, factors=2, width=3, seed=1)
+    data, truth = example.data.copy(), example.truth
+    for block in "ab" * alike:
+        rows = [example.model.columns.index(name) for name in example.model.blocks[block]]
+        data.iloc[:, rows] += np.outer(truth["f2"], truth["loading"][rows, 0] - truth["loading"][rows, 1])
+    assert quick(example.model, data).check()["identification"].ok != alike

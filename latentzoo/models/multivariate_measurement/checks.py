@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
 
 type Fitted = Result[MultivariateMeasurement, Design]
+MOST_MOMENT_ERROR = 0.15
 
 
 def ranks(result: Fitted) -> pd.DataFrame:
@@ -63,6 +64,15 @@ def _identification(result: Fitted) -> Finding:
             True,
             f"The blocks' Kruskal ranks are clearly at least {arithmetic}, enough for {count} factor(s).",
         )
+    # Kruskal's condition is sufficient, not necessary, and at a block's full capacity it is seldom clearly met.
+    moments = result.design.moments
+    error = np.max(np.linalg.norm(moments.error, axis=0) / np.linalg.norm(moments.loadings, axis=0))
+    if result.model.link == "linear" and min(clear) >= 2 and error < MOST_MOMENT_ERROR:
+        message = (
+            f"The ranks that are clear of zero, {arithmetic}, fall short of the theorem's {2 * count + 2}. But the "
+            f"cross-moments alone fix each factor's loadings to within {error:.0%}, at least among nearby solutions."
+        )
+        return Finding("identification", True, message)
     message = (
         f"The ranks that are clear of zero are {arithmetic}, and the theorem asks for "
         f"{2 * count + 2 if count > 1 else 3}. The loadings "
