@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 
 import latentzoo as lz
 from benchmarks import harness
@@ -94,13 +95,13 @@ def _peers(errors, seed):
 def accuracy():
     if not (find_spec("sklearn") and find_spec("tensorly")):
         raise harness.Absent("scikit-learn and tensorly are not installed: uv sync --group peers")
-    rows = []
+    tables, rows = {}, []
     for errors in LAWS:
         ours = harness.study(f"measurement-{errors}", partial(_ours, {"errors": errors}), 10)
-        peers = harness.study(f"measurement-peers-{errors}", partial(_peers, errors), 10).drop(
-            columns=["seed", "error"]
-        )
-        medians = ours[["latentzoo"]].join(peers).median()
+        peers = harness.study(f"measurement-peers-{errors}", partial(_peers, errors), 10)
+        tables[errors] = ours.join(peers.drop(columns=["seed", "error"]))
+    for errors, ours in (tables | {"all": pd.concat(tables.values())}).items():
+        medians = ours[["latentzoo", "`moment_loadings`", "`parafac`", "FastICA"]].median()
         row = {
             "errors": errors,
             "converged and recovered": harness.rate(ours["recovered"]),

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 
 class Display:
-    """Shows the current stage. With `show=None`, only on a terminal or in a notebook."""
+    """Shows the current stage. With `show=None`, only on a terminal or in a notebook, where it needs ipywidgets."""
 
     def __init__(self, show: bool | None) -> None:
         self._console = Console(stderr=True)
-        self._show = (self._console.is_terminal or self._console.is_jupyter) if show is None else show
+        if self._console.is_jupyter:
+            self._show = show is not False and find_spec("ipywidgets") is not None
+        else:
+            self._show = self._console.is_terminal if show is None else show
 
     @contextmanager
     def stage(self, title: str, parts: int = 0, steps: int = 0) -> Iterator[Callable[[int, int], None] | None]:

@@ -158,3 +158,9 @@ def test_unusable_data_are_refused_by_name(fitted, change, message):
 def test_a_model_that_cannot_work_is_refused(settings, message):
     with pytest.raises(lz.InputError, match=message):
         lz.GroupedOutcomes(**settings)
+
+
+def test_cells_missing_because_of_another_leave_no_residual_correlation(quick):
+    study = lz.simulate("grouped-outcomes", n=5000, outcomes=6, domains=2, seed=1)
+    data = study.data.assign(y2=study.data["y2"].mask(abs(study.data["y1"]) > 1))
+    assert abs(quick(study.model, data).table("residual_correlations").loc["y1", "y2"]) < 0.05

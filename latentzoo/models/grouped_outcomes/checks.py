@@ -28,7 +28,7 @@ def fit_indices(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     regressors, values = design.arrays(result.data)
     rows, size = int((~np.isnan(values)).any(axis=1).sum()), values.shape[1]
     index, counts = pd.Index(["p_value", "rmsea", "cfi", "chi_square"], name="index"), pair_counts(values)
-    if counts.min() < size + regressors.shape[1] + 5:
+    if not _can_saturate(regressors, values):
         return pd.DataFrame(np.nan, index, ["mean", "sd", "lower", "upper"])
 
     moments = Moments.of(regressors, values)
@@ -55,14 +55,23 @@ def fit_indices(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     return pd.DataFrame(table, index)
 
 
+def _can_saturate(regressors: np.ndarray, values: np.ndarray) -> bool:
+    return pair_counts(values).min() >= values.shape[1] + regressors.shape[1] + 5
+
+
 def residual_correlations(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     """The outcomes' correlations, given the predictors, less those that the model implies."""
     design = result.design
     regressors, values = design.arrays(result.data)
     m = matrices(result.model, design, thin(result.draws, 200))
-    implied = m.covariance(design).mean(axis=0)
-    implied /= np.sqrt(np.outer(np.diag(implied), np.diag(implied)))
-    gap = pairwise_correlation(values - regressors @ m.regression.mean(axis=0)) - implied
+    regression, implied = m.regression.mean(axis=0), m.covariance(design).mean(axis=0)
+    # Pairwise correlations are biased where a cell is missing because of another's value.
+    observed = (
+        Moments.of(regressors, values).saturate(regression, implied)[1]
+        if _can_saturate(regressors, values)
+        else pairwise_correlation(values - regressors @ regression)
+    )
+    gap = np.subtract(*(x / np.sqrt(np.outer(np.diag(x), np.diag(x))) for x in (observed, implied)))
     gap[pair_counts(values) < 10] = np.nan
     np.fill_diagonal(gap, 0)
     return pd.DataFrame(gap, pd.Index(design.outcomes.names, name="outcome"), design.outcomes.names)
