@@ -53,7 +53,7 @@ def _judge(model, example, seed, draws=None):
         "recovered": fit.converged and _cosines(draws.mean(axis=0), truth).min() >= 0.95,
         "coverage": np.mean((lower < truth) & (truth < upper)),
         "latentzoo": _error(draws.mean(axis=0), truth),
-        "flagged": not fit.check().ok,
+        "flagged": any(finding.name != "convergence" for finding in fit.check().problems),
     }
 
 
@@ -143,7 +143,8 @@ def choice():
 
 def _form(settings, plain, seed):
     example = lz.simulate("multivariate-measurement", seed=seed, **settings)
-    return _judge(replace(example.model, correlated=False, link="linear") if plain else example.model, example, seed)
+    model = replace(example.model, correlated=False, link="linear") if plain else example.model
+    return _judge(model, example, seed, draws=150)
 
 
 def forms():
@@ -153,7 +154,7 @@ def forms():
         "monotone": {"factors": 2, "n": 1000, "monotone": True},
     }.items():
         for plain in (False, True):
-            table = harness.study(f"measurement-{name}-{plain=}", partial(_form, settings, plain), 4)
+            table = harness.study(f"measurement-{name}-{plain=}", partial(_form, settings, plain), 3)
             row = {
                 "truth": name,
                 "fitted as": "plain" if plain else name,

@@ -3,15 +3,19 @@
 Each source takes one of a few nodes, and each node adds a vector to the mean. All combinations share one
 covariance, so a row's exponent is a sum of one term for each source, and of a term for the combination
 that no row enters. Split the sources into two halves, and the sum over combinations is a matrix product.
+Where the noise is small, those terms are too large to exponentiate apart, and each combination is taken whole.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latentzoo.kernels import borrowing, inlined, lanes, lapack
 from latentzoo.kernels.lanes import WIDTH, accumulate, load, store, total
 from latentzoo.kernels.special import LOG_2PI, exp, log
+
+# Up to this size of the combinations' terms, whatever underflows is negligible.
+STEEPEST = 300.0
 
 
 class Rows(NamedTuple):
@@ -41,22 +45,25 @@ def summed_likelihood(
     digits = _digits(0, half, nodes), _digits(half, sources, nodes)
     value, d_covariance = 0.0, np.zeros((columns, columns))
     d_shifts, d_log_weight = np.zeros((every, columns)), np.zeros((sources, nodes))
-    work = lanes.empty(2 * (every + len(digits[0]) + len(digits[1])) * WIDTH)
+    work = lanes.empty((2 * every + (len(digits[0]) + 1) * (len(digits[1]) + 2)) * WIDTH)
     for g in range(len(rows.present)):
         precision, constant = _precision(covariance, rows.present[g])
         pulled = np.dot(shifts, precision)
         overlap, own = np.dot(pulled, lapack.transpose(shifts)), np.empty(every)
         for n in range(every):
             own[n] = log_weight[n // nodes, n % nodes] - overlap[n, n] / 2
-        coupling = _coupling(overlap, digits)
+        coupling, is_steep = _coupling(overlap, digits)
         by_lane = lanes.zeros(coupling.size * WIDTH), lanes.zeros(every * columns * WIDTH)
-        value += _sum_rows(rows, g, pulled, own, coupling, digits, nodes, constant, work, by_lane)
+        value += _sum_rows(rows, g, pulled, own, coupling, is_steep, digits, nodes, constant, work, by_lane)
         if len(rows.pointwise):
             _subtract_lengths(rows, g, precision)
         counts, tilted = _totals(by_lane[0], len(coupling)), _totals(by_lane[1], every)
+        for i in range(0 if is_steep else len(counts)):
+            for j in range(counts.shape[1]):
+                counts[i, j] *= coupling[i, j]
 
         # The gradient is the expectation of the one with the nodes known.
-        together, count = _pair_counts(counts, coupling, digits, every), 0.0
+        together, count = _pair_counts(counts, digits, every), 0.0
         for n in range(every):
             d_log_weight[n // nodes, n % nodes] += together[n, n]
             count += together[n, n] / sources
@@ -113,9 +120,12 @@ def _precision(covariance: np.ndarray, present: np.ndarray) -> tuple[np.ndarray,
 
 
 @inlined
-def _coupling(overlap: np.ndarray, digits: tuple) -> np.ndarray:
-    """(combinations of the first half, of the second): exp(-the overlaps of all pairs of their nodes)."""
-    first, second = digits
+def _coupling(overlap: np.ndarray, digits: tuple) -> tuple[np.ndarray, bool]:
+    """(combinations of the first half, of the second): exp(-the overlaps of all pairs of their nodes).
+
+    Also whether that is too steep. The exponents are then returned as they are.
+    """
+    (first, second), is_steep = digits, False
     flat, inner, row = (
         lanes.zeros(lanes.padded(len(first) * len(second))),
         np.zeros(len(second)),
@@ -137,9 +147,10 @@ def _coupling(overlap: np.ndarray, digits: tuple) -> np.ndarray:
             for s in range(second.shape[1]):
                 entry += row[second[j, s]]
             flat[i * len(second) + j] = -entry
-    for at in range(0, len(flat), WIDTH):
-        store(flat, at, lanes.where_positive(load(flat, at) - 690.0, np.nan, exp(load(flat, at))))
-    return flat[: len(first) * len(second)].reshape(len(first), len(second))
+            is_steep |= abs(entry) > STEEPEST
+    for at in range(0, 0 if is_steep else len(flat), WIDTH):
+        store(flat, at, exp(load(flat, at)))
+    return flat[: len(first) * len(second)].reshape(len(first), len(second)), is_steep
 
 
 @borrowing
@@ -149,21 +160,22 @@ def _sum_rows(
     pulled: np.ndarray,
     own: np.ndarray,
     coupling: np.ndarray,
+    is_steep: bool,
     digits: tuple,
     nodes: int,
     constant: float,
     work: np.ndarray,
     by_lane: tuple,
 ) -> float:
-    """One pattern's rows, eight at a time. `by_lane` gains the combinations' counts, short of their
-    coupling, and the sum of the rows weighted by their posterior for each node.
+    """One pattern's rows, eight at a time. `by_lane` gains the combinations' counts, short of their coupling
+    unless it is steep, and the sum of the rows weighted by their posterior for each node.
+
+    `work` holds each node's term, then each node's posterior, then room for the sum over combinations.
     """
-    (counts, tilted), (first, second), (every, columns) = by_lane, digits, pulled.shape
-    # `work` holds each node's term, then its posterior; each half's products; and their sums over the other half.
-    shares, left, right = every * WIDTH, 2 * every * WIDTH, (2 * every + len(first)) * WIDTH
-    sums, values, value = (len(first) + len(second)) * WIDTH, rows.values, lanes.full(0.0)
+    (counts, tilted), (every, columns) = by_lane, pulled.shape
+    shares, values, value = every * WIDTH, rows.values, lanes.full(0.0)
     for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
-        each = lanes.full(-constant / 2)
+        each, weight = lanes.full(-constant / 2), load(rows.weight, row)
         for start in range(0, every, nodes):
             top = lanes.full(-np.inf)
             for n in range(start, start + nodes):
@@ -173,36 +185,19 @@ def _sum_rows(
                 store(work, n * WIDTH, term)
                 top = lanes.maximum(term, top)
             for n in range(start, start + nodes):
-                store(work, n * WIDTH, exp(load(work, n * WIDTH) - top))
+                term = load(work, n * WIDTH) - top
+                store(work, n * WIDTH, term if is_steep else exp(term))
                 store(work, shares + n * WIDTH, 0.0)
             each += top
-        _products(work, first, left)
-        _products(work, second, right)
-        summed = lanes.full(1e-300)
-        for i in range(len(first)):
-            across = lanes.full(0.0)
-            for j in range(len(second)):
-                across += load(work, right + j * WIDTH) * coupling[i, j]
-            across *= load(work, left + i * WIDTH)
-            store(work, sums + left + i * WIDTH, across)
-            summed += across
-        each += log(summed)
-        value += each * load(rows.weight, row)
+        _combine(work, digits[0], 2 * shares, is_steep)
+        _combine(work, digits[1], 2 * shares + len(digits[0]) * WIDTH, is_steep)
+        if is_steep:
+            each += _sum_whole(work, shares, digits, coupling, weight, counts)
+        else:
+            each += _sum_factored(work, shares, digits, coupling, weight, counts)
+        value += each * weight
         if len(rows.pointwise):
             store(rows.pointwise, row, each)
-
-        scale = load(rows.weight, row) / summed
-        for j in range(len(second)):
-            down, factor = lanes.full(0.0), load(work, right + j * WIDTH) * scale
-            for i in range(len(first)):
-                both = load(work, left + i * WIDTH) * factor
-                accumulate(counts, (i * len(second) + j) * WIDTH, both)
-                down += both * coupling[i, j]
-            for s in range(second.shape[1]):
-                accumulate(work, shares + np.int64(second[j, s]) * WIDTH, down)
-        for i in range(len(first)):
-            for s in range(first.shape[1]):
-                accumulate(work, shares + np.int64(first[i, s]) * WIDTH, load(work, sums + left + i * WIDTH) * scale)
         for n in range(every):
             share = load(work, shares + n * WIDTH)
             for a in range(columns):
@@ -211,12 +206,84 @@ def _sum_rows(
 
 
 @borrowing
-def _products(work: np.ndarray, digits: np.ndarray, to: int) -> None:
+def _combine(work: np.ndarray, digits: np.ndarray, to: int, in_logs: bool) -> None:
+    """The product of the terms of each combination of one half's nodes."""
     for c in range(len(digits)):
-        product = lanes.full(1.0)
+        product = lanes.full(0.0 if in_logs else 1.0)
         for s in range(digits.shape[1]):
-            product *= load(work, np.int64(digits[c, s]) * WIDTH)
+            term = load(work, np.int64(digits[c, s]) * WIDTH)
+            product = product + term if in_logs else product * term
         store(work, to + c * WIDTH, product)
+
+
+@borrowing
+def _share(work: np.ndarray, shares: int, digits: np.ndarray, c: int, posterior: Any) -> None:
+    for s in range(digits.shape[1]):
+        accumulate(work, shares + np.int64(digits[c, s]) * WIDTH, posterior)
+
+
+@borrowing
+def _sum_factored(
+    work: np.ndarray, shares: int, digits: tuple, coupling: np.ndarray, weight: Any, counts: np.ndarray
+) -> Any:
+    """The log of the sum over combinations. Adds to the nodes' posteriors and to `counts`."""
+    (first, second), left, summed = digits, 2 * shares, lanes.full(0.0)
+    right, sums = left + len(first) * WIDTH, left + (len(first) + len(second)) * WIDTH
+    for i in range(len(first)):
+        across = lanes.full(0.0)
+        for j in range(len(second)):
+            across += load(work, right + j * WIDTH) * coupling[i, j]
+        across *= load(work, left + i * WIDTH)
+        store(work, sums + i * WIDTH, across)
+        summed += across
+    scale = weight / summed
+    for j in range(len(second)):
+        down, factor = lanes.full(0.0), load(work, right + j * WIDTH) * scale
+        for i in range(len(first)):
+            both = load(work, left + i * WIDTH) * factor
+            accumulate(counts, (i * len(second) + j) * WIDTH, both)
+            down += both * coupling[i, j]
+        _share(work, shares, second, j, down)
+    for i in range(len(first)):
+        _share(work, shares, first, i, load(work, sums + i * WIDTH) * scale)
+    return log(summed)
+
+
+@borrowing
+def _sum_whole(
+    work: np.ndarray, shares: int, digits: tuple, exponents: np.ndarray, weight: Any, counts: np.ndarray
+) -> Any:
+    """The same from logarithms. Combinations of the first half that none of the eight rows comes near are skipped."""
+    (first, second), left, top = digits, 2 * shares, lanes.full(-np.inf)
+    right, peaks = left + len(first) * WIDTH, left + (len(first) + len(second)) * WIDTH
+    terms, summed = peaks + len(first) * WIDTH, lanes.full(0.0)
+    for i in range(len(first)):
+        peak = lanes.full(-np.inf)
+        for j in range(len(second)):
+            peak = lanes.maximum(load(work, right + j * WIDTH) + exponents[i, j], peak)
+        store(work, peaks + i * WIDTH, peak + load(work, left + i * WIDTH))
+        top = lanes.maximum(load(work, peaks + i * WIDTH), top)
+    for i in range(len(first)):
+        own = load(work, left + i * WIDTH) - top
+        for j in range(len(second) * _matters(load(work, peaks + i * WIDTH) - top)):
+            term = exp(lanes.maximum(own + load(work, right + j * WIDTH) + exponents[i, j], -100.0))
+            store(work, terms + (i * len(second) + j) * WIDTH, term)
+            summed += term
+    scale = weight / summed
+    for i in range(len(first)):
+        across = lanes.full(0.0)
+        for j in range(len(second) * _matters(load(work, peaks + i * WIDTH) - top)):
+            both = load(work, terms + (i * len(second) + j) * WIDTH) * scale
+            accumulate(counts, (i * len(second) + j) * WIDTH, both)
+            _share(work, shares, second, j, both)
+            across += both
+        _share(work, shares, first, i, across)
+    return top + log(summed)
+
+
+@borrowing
+def _matters(log_share: Any) -> bool:
+    return total(lanes.maximum(log_share + 30.0, 0.0)) != 0
 
 
 @borrowing
@@ -240,7 +307,7 @@ def _totals(by_lane: np.ndarray, rows: int) -> np.ndarray:
 
 
 @inlined
-def _pair_counts(counts: np.ndarray, coupling: np.ndarray, digits: tuple, every: int) -> np.ndarray:
+def _pair_counts(counts: np.ndarray, digits: tuple, every: int) -> np.ndarray:
     """(sources x nodes, sources x nodes): the expected number of rows that have both nodes."""
     first, second = digits
     together, row, down = np.zeros((every, every)), np.empty(every), np.zeros(len(second))
@@ -248,7 +315,7 @@ def _pair_counts(counts: np.ndarray, coupling: np.ndarray, digits: tuple, every:
         across = 0.0
         row[:] = 0.0
         for j in range(len(second)):
-            count = counts[i, j] * coupling[i, j]
+            count = counts[i, j]
             across, down[j] = across + count, down[j] + count
             for s in range(second.shape[1]):
                 row[second[j, s]] += count

@@ -22,14 +22,15 @@ def cosines(estimate, truth):
     return abs(np.diag(congruence(estimate[:, align(estimate, truth)[0]], truth)))
 
 
-@pytest.mark.parametrize("settings", VARIANTS)
-def test_the_kernel_matches_a_sum_over_every_combination(settings, collapsed, assert_gradient):
+@pytest.mark.parametrize(("settings", "errors"), [*((settings, 1.0) for settings in VARIANTS), (VARIANTS[-1], 0.1)])
+def test_the_kernel_matches_a_sum_over_every_combination(settings, errors, collapsed, assert_gradient):
     example = lz.simulate("multivariate-measurement", n=200, width=3, seed=1, **settings)
     model, data, design, target = collapsed(
         replace(example.model, blocks=example.model.blocks | {"c": ["c1", "c2"]}), example.data
     )
     rng, values = np.random.default_rng(1), design.columns.matrix(data)
     point = {name: x * rng.lognormal(0, 0.1, x.shape) + 0.05 for name, x in target.starts[0].items()}
+    point["error_sd_raw"] *= errors
     location, log_weight, within = structure.combinations(design, point)
     log_weight += len(design.factors) * np.log(np.diff(design.nodes[:2]).prod())
     covariance = point["loading_raw"] @ within @ point["loading_raw"].T + structure.error_covariance(design, point)
@@ -39,7 +40,7 @@ def test_the_kernel_matches_a_sum_over_every_combination(settings, collapsed, as
             structure.signal(design, point, location)[:, seen]
         )
         assert found == pytest.approx(special.logsumexp(each + log_weight))
-    assert_gradient(target)
+    assert_gradient(replace(target, starts=[point]), step=1e-6)
 
 
 @pytest.mark.parametrize("settings", VARIANTS[2:])
