@@ -123,7 +123,9 @@ def consistency():
     for name, grow, sizes, settings, shown in GROWING:
         growing = grow if isinstance(grow, str) else " and ".join(grow)
         folder = harness.RESULTS / f"consistency {name} {growing}"
-        found = lz.consistency(name, sizes, grow=grow, executor=harness.workers(), folder=folder, **settings)
+        found = lz.consistency(
+            name, sizes, grow=grow, replicates=12, executor=harness.workers(), folder=folder, **settings
+        )
         for quantity in shown:
             own, rates = found.table.query("quantity == @quantity").iloc[[0, -1]], found.rates().loc[quantity]
             ends = {

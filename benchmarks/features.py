@@ -1,7 +1,6 @@
 """Everything else that a user waits for: the first draw, each option, each step after a fit, and each command."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -134,7 +133,7 @@ def _steps(name, times):
             "report": partial(fit.report, f"{folder}/report.html"),
         }
         found = {"fit": seconds} | {step: timed(function)[1] for step, function in steps.items()}
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = harness.peak_megabytes()
     row = {"": name * (times == 1), "rows": f"{len(example.data):,}"}
     return row | {step: f"{s:.2f}" for step, s in found.items()} | {"peak MB": f"{peak:,.0f}"}
 

@@ -1,6 +1,5 @@
 """FunctionalFactors beside plain PyMC and three other latent time-series models, at scale, and on real data."""
 
-import resource
 import shutil
 import subprocess
 import tempfile
@@ -31,7 +30,7 @@ def speed():
         return found | {"path": found["path"] * np.sign(np.sum(found["path"] * reference, axis=2, keepdims=True))}
 
     return harness.speed_table(
-        {"latentzoo": ours, "plain PyMC": harness.plain_pymc(sensors.model, sensors.data, extract, NAMES)}
+        {"latentzoo": ours, "plain PyMC": harness.slow_pymc(sensors.model, sensors.data, extract, NAMES)}
     )
 
 
@@ -122,7 +121,7 @@ def _at_size(n):
         "times": f"{n:,}",
         "ms a gradient": f"{1000 * gradient:.2f}",
         "seconds, 2 x 50 draws": f"{seconds:.0f}",
-        "peak MB": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f}",
+        "peak MB": f"{harness.peak_megabytes():.0f}",
         "least rank correlation": f"{_least_correlation(fit, sensors):.3f}",
     }
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -78,6 +79,11 @@ def command(*arguments, environment=None):
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
+def peak_megabytes():
+    """Of this process alone, on Linux. `ru_maxrss` would start from the parent's."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def empty_caches(folder):
     return {"LATENTZOO_CACHE": f"{folder}/ours", "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor"}
 
@@ -111,14 +117,42 @@ def ours(model, data, names, **settings):
     return runs
 
 
-def plain_pymc(model, data, extract, names, seeds=SEEDS):
+def _compiled(model, data, names):
+    import nutpie
+
+    return nutpie.compile_pymc_model(model.build(data), jitter_rvs=set(), var_names=names)
+
+
+def slow_pymc(model, data, extract, names, seconds=150):
+    """Plain PyMC where a full run takes too long: one chain a core, for so many seconds. Its warm-up is free."""
+    import nutpie
+
+    compiled, warm = _compiled(model, data, names), {}
+
+    def watch(chains):
+        for number, chain in enumerate(chains):
+            if not chain.tuning and chain.finished_draws:
+                warm.setdefault(number, time.perf_counter())
+
+    with threadpool_limits(1):
+        settings = {"draws": 4000, "tune": 300, "chains": CORES, "seed": 1, "progress_bar": False}
+        sampler = nutpie.sample(compiled, **settings, blocking=False, progress_callback=watch)
+        time.sleep(seconds)
+        end, trace = time.perf_counter(), sampler.abort()
+    if len(warm) < CORES:
+        return Absent(f"still warming up after {seconds} s")
+    draws = trace.posterior.to_dataset().dropna("draw")
+    run = Sampled(extract(draws), end - max(warm.values()))
+    print(f"plain PyMC: {draws.sizes['draw']} draws a chain in {run.seconds:.0f} s", file=sys.stderr)
+    return [run]
+
+
+def plain_pymc(model, data, extract, names):
     """`model.build(data)` under nutpie, from the model's own good start. Compiling is not counted."""
     import nutpie
 
-    story = model.build(data)
-    compiled = nutpie.compile_pymc_model(story, jitter_rvs=set(), var_names=names)
-    runs = []
-    for seed in seeds:
+    compiled, runs = _compiled(model, data, names), []
+    for seed in SEEDS:
         with threadpool_limits(1):
             trace, seconds = timed(
                 nutpie.sample, compiled, chains=CHAINS, seed=seed, progress_bar=False, save_warmup=False

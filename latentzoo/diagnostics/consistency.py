@@ -78,7 +78,7 @@ def consistency(
 def _replicate(name: str, settings: dict[str, Any], seed: int) -> dict[str, Any]:
     simulation = simulate(name, seed=seed, **settings)
     model, table = simulation.model.read(simulation.data)
-    result, rows = run(model, table.used, Settings(seed + 1, draws=250, cores=1, progress=False)).result, []
+    result, rows = run(model, table.used, Settings(seed + 1, chains=2, cores=1, progress=False, effort=0.25)).result, []
     for quantity, errors in model.errors(result, simulation.truth).items():
         own = describe(errors)
         covered = np.mean((own["lower"] <= 1e-12) & (own["upper"] >= -1e-12))

@@ -57,8 +57,13 @@ class Convergence:
         return max(self.shortfalls().values(), default=np.inf)
 
     @property
+    def diverged(self) -> bool:
+        """At full effort, one divergence is too many. At a quarter of it, four are."""
+        return self.effort * self.divergences >= 1
+
+    @property
     def ok(self) -> bool:
-        return self.shortfall <= 1 and not self.divergences
+        return self.shortfall <= 1 and not self.diverged
 
     def finding(self) -> Finding:
         every = np.hstack([x.to_numpy().reshape(3, -1) for x in self.diagnostics.values()])

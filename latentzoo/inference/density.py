@@ -19,6 +19,7 @@ from numba.extending import intrinsic
 from scipy.special import expit, logit
 
 from latentzoo.inference.linking import publish
+from latentzoo.inference.overlap import graph_alongside
 from latentzoo.inference.whitening import Whitening, backward, forward
 from latentzoo.kernels import inlined
 from latentzoo.kernels.jit import digest, source_digest, source_text, stamped
@@ -69,7 +70,8 @@ class Density:
 
 
 def _compiled(target: Target, arrays: Sequence[np.ndarray]) -> Any:
-    symbol = publish(target.likelihood, len(target.parameters), numba.typeof(target.data))
+    with graph_alongside(target):
+        symbol = publish(target.likelihood, len(target.parameters), numba.typeof(target.data))
     key = digest(symbol, [(p.name, p.prior, bool(p.shape)) for p in target.parameters])
     if key not in _functions:
         scope: dict[str, Any] = globals() | {"graph": _Lazy(target), "forward": forward, "backward": backward}

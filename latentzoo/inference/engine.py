@@ -187,12 +187,13 @@ class _Engine:
 def _extend(schedule: Schedule, convergence: Convergence, most: int) -> Schedule:
     """Smaller steps against divergences, more draws against slow mixing. Unchanged if neither would help."""
     longer = schedule
-    if convergence.divergences:
+    if convergence.diverged:
         longer = replace(longer, target_accept=1 - (1 - schedule.target_accept) / 4)
     if convergence.shortfall > 1:
         factor = math.ceil(min(1.3 * convergence.shortfall, 4))
         longer = replace(longer, draws=min(schedule.draws * factor, most))
-    return schedule if longer == schedule else replace(longer, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
+    warmup = max(schedule.warmup, round(convergence.effort * UNGUIDED_WARMUP))
+    return schedule if longer == schedule else replace(longer, warmup=warmup)
 
 
 def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:

@@ -14,18 +14,30 @@ from numba.extending import intrinsic
 from latentzoo.kernels.jit import digest
 
 VECTOR = types.Array(types.float64, 1, "C")
+_promised: set[str] = set()
 
 
 def publish(likelihood: Any, count: int, data: Any) -> str:
     """Compile or load the kernel for `count` parameters and the Numba type `data`. Return its symbol."""
-    arguments = (types.UniTuple(VECTOR, count), data)
+    arguments, symbol = (types.UniTuple(VECTOR, count), data), _symbol(likelihood, count, data)
+    if symbol in _promised:
+        return symbol
     likelihood.compile(arguments)
     compiled = likelihood.overloads[arguments]
     if compiled.signature.return_type != _returns(count):
         raise TypeError(f"{likelihood.__name__} must return {_returns(count)}: {compiled.signature}")
-    symbol = "latentzoo_" + digest(likelihood.__module__, likelihood.__name__, str(arguments))
     llvmlite.binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
     return symbol
+
+
+def promise(likelihood: Any, count: int, data: Any) -> None:
+    """Let callers be compiled and cached without the kernel, in a process that will never run them."""
+    _promised.add(symbol := _symbol(likelihood, count, data))
+    llvmlite.binding.add_symbol(symbol, 1)
+
+
+def _symbol(likelihood: Any, count: int, data: Any) -> str:
+    return "latentzoo_" + digest(likelihood.__module__, likelihood.__name__, str((types.UniTuple(VECTOR, count), data)))
 
 
 def caller(symbol: str, count: int, data: Any) -> Any:
