@@ -89,6 +89,8 @@ def _curved_edge(study, rng):
     return study.model, study.data.assign(y3=study.data["y3"] + weight * (curve * cause.std() / curve.std() - cause))
 
 
+# A misfit must be seen in the data. Slow chains and a thin design do not count as finding it.
+NO_EVIDENCE = {"convergence", "doubtful stretches", "rival modes", "identification"}
 PLANTED = {
     "ideal-point": ("a second trait", _second_trait),
     "grouped-outcomes": ("an omitted residual correlation", partial(_shared_error, ["y2", "y7"])),
@@ -101,7 +103,8 @@ PLANTED = {
 def _alarms(name, planted, seed):
     study = lz.simulate(name, seed=seed, **SMALL[name])
     model, data = PLANTED[name][1](study, np.random.default_rng([seed, 1])) if planted else (study.model, study.data)
-    return {"alarms": [finding.name for finding in harness.quiet_fit(model, data, seed).check().problems]}
+    fit = harness.quiet_fit(model, data, seed, **({"chains": 2, "draws": 100} if planted else {}))
+    return {"alarms": [finding.name for finding in fit.check().problems]}
 
 
 def misfits():
@@ -110,6 +113,8 @@ def misfits():
         rows.append({"": name, "planted": misfit})
         for column, planted in {"flagged": True, "alarm without it": False}.items():
             alarms = harness.study(f"misfit-{name}-{planted=}", partial(_alarms, name, planted), 50)["alarms"]
+            if planted:
+                alarms = alarms.map(lambda own: [x for x in own if x not in NO_EVIDENCE], na_action="ignore")
             # A fit that failed counts against us in either column.
             raised = [bool(own) if isinstance(own, list) else not planted for own in alarms]
             rows[-1][column] = harness.rate(raised)

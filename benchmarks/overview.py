@@ -26,7 +26,8 @@ def _races():
     )
     for table in "".join(sections).split("|  | seconds")[1:]:
         rows = [line.split(" | ") for line in table.splitlines()[2:] if line.startswith("|")]
-        yield {row[0].strip("|` "): float(row[4].replace(",", "")) for row in rows if row[4]}
+        names = [row[0].strip("|` ") + " (not converged)" * ("converge" in row[5]) for row in rows]
+        yield {name: float(row[4].replace(",", "")) for name, row in zip(names, rows) if row[4]}
 
 
 def _bars(races, figure):
@@ -37,12 +38,12 @@ def _bars(races, figure):
         for shift, rate, label, color in [(-0.19, ours, "latentzoo", "C0"), (0.19, race[name], name, "0.7")]:
             axes.bar_label(
                 axes.barh(row + shift, rate, 0.36, color=color),
-                [f"{label}, {rate:,.{0 if rate > 10 else 1}f}"],
+                [f"{label}, {rate:,.{0 if rate > 10 else 2}f}"],
                 padding=3,
             )
     axes.set_yticks(range(len(CASES)), CASES)
-    axes.set(xlim=(0.1, 3e5), ylim=(len(CASES) - 0.5, -0.5))
-    axes.xaxis.set(major_formatter="{x:,g}", minor_locator=NullLocator())
+    axes.set(xlim=(0.01, 1e6), ylim=(len(CASES) - 0.5, -0.5))
+    axes.xaxis.set(major_formatter="{x:,.7g}", minor_locator=NullLocator())
 
 
 def figure():

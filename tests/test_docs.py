@@ -16,7 +16,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+# The case studies' pages are made from scripts that .ci/run runs.
+EXAMPLES = [page for page in PAGES if blocks(page, "python") and page.parent.name != "case-studies"]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run_and_converge(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scope = {}

@@ -76,9 +76,11 @@ def plot(comparisons: Sequence[Comparison], figure: Figure) -> None:
     """Predictive checks: where the data lie furthest from replicates. Under the model, all stay in the grey band
     98 times in 100. Orange gaps are also large enough to matter.
     """
-    for comparison, axes in zip(comparisons, drawing.panels(figure, len(comparisons), columns=2, height=2.3)):
+    longest = max(len(label) for comparison in comparisons for label in comparison.discrepancy.labels)
+    panels = drawing.panels(figure, len(comparisons), columns=2 if longest <= 28 else 1, height=2.3)
+    for comparison, axes in zip(comparisons, panels):
         shown = np.argsort(-abs(comparison.z))[:SHOWN]
         axes.axvspan(-comparison.limit, comparison.limit, color="0.9", zorder=0)
         axes.scatter(comparison.z[shown], range(len(shown)), 22, np.where(comparison.flagged[shown], "C1", "C0"))
-        drawing.label_rows(axes, [comparison.discrepancy.labels[i] for i in shown])
+        drawing.label_rows(axes, [comparison.discrepancy.labels[i] for i in shown], most=64)
         axes.set(title=comparison.discrepancy.name, xlabel="data less replicates, in sds")

@@ -24,9 +24,9 @@ def intervals(axes: Axes, rows: Any, summary: Any, color: str = "C0", label: str
     axes.plot(np.asarray(summary["mean"]), rows, "o", color=color, markersize=4.5, label=label)
 
 
-def label_rows(axes: Axes, names: Sequence[str]) -> None:
+def label_rows(axes: Axes, names: Sequence[str], most: int = 28) -> None:
     """Names from the top down, and a line at zero."""
-    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set_yticks(range(len(names)), [short(name, most) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
 

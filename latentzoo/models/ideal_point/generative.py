@@ -78,7 +78,8 @@ def _graded(name: str, size: int, propensity: Any, cutpoints: Any, observed: np.
     import pymc as pm
 
     if size == 2:
-        pm.Bernoulli(name, pm.math.invprobit(propensity), observed=observed)
+        # Further out the probability rounds to 1, and its gradient is NaN.
+        pm.Bernoulli(name, pm.math.invprobit(propensity.clip(-7, 7)), observed=observed)
     else:
         pm.OrderedProbit(name, propensity, cutpoints, compute_p=False, observed=observed)
 

@@ -69,7 +69,7 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
         ),
         Discrepancy(
             "third cross-moments",
-            [" x ".join(names[triple]) for triple in triples],
+            [" \N{MULTIPLICATION SIGN} ".join(names[triple]) for triple in triples],
             third_moments,
             0.25,
             'Look for a missing factor, factors that depend on each other, or curved links (link="monotone").',
