@@ -98,8 +98,7 @@ show(
 # %%
 def mean_estimates(rows, items):
     surveys = (
-        lz.simulate("ideal-point", n=rows, items=items, seed=seed)
-        for seed in range(size(2 + 60_000 // (rows + 500), 1))
+        lz.simulate("ideal-point", n=rows, items=items, seed=seed) for seed in range(size(200_000 // (rows + 500), 1))
     )
     each = [lz.split_half(s.data, ["q*"], "y", anchor="q1", splits=10, bootstrap=0, seed=1).summary() for s in surveys]
     return "{naive:.3f}, {corrected:.3f}".format(**sum(table["estimate"] for table in each) / len(each))

@@ -5,6 +5,7 @@ uv run --group docs python case_studies sensors    those whose name has this wor
 """
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def render(script):
         text = text.replace(f"![png]({file})", f"![Figure {number}](figures/{name}-{number}.png)")
     text = re.sub(r"\n\s*\n", "\n\n", text).strip()
     (PAGES / f"{name}.md").write_text(f"{text}\n\n*Made by running `case_studies/{script.name}`.*\n", encoding="utf-8")
+    subprocess.run([sys.executable, "-m", "ruff", "format", "--quiet", PAGES / f"{name}.md"], check=True)
 
 
 for script in sorted(HERE.glob("[0-9]_*.py")):
