@@ -9,6 +9,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from teaching import DRAWS, interval, panels, pymc_outline, show, size
 
 import latentzoo as lz
@@ -64,7 +65,7 @@ def with_groups(items, data, outcome, group, effects=pm.ZeroSumNormal):
     with items.build(data) as story:
         story.add_coord("group", names)
         intercept, slope = pm.Normal("intercept", 0, 1), pm.Normal("slope_raw", 0, 1)
-        pm.Deterministic("slope", slope * pm.math.sgn(story["trait"] @ story["trait_raw"]))
+        pm.Deterministic("slope", slope * pt.sign(story["trait"] @ story["trait_raw"]))
         group_sd = pm.HalfNormal("group_sd", 0.5)
         group_effect = pm.Deterministic("group_effect", group_sd * effects("group_z", dims="group"), dims="group")
         probit = intercept + slope * story["trait_raw"] + group_effect[index]
