@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     structure, values = Structure.of(model), design.adjusted.complete(data)
-    evidence = packing.evidence_for_estimates(values, design.highest)
+    evidence = packing.evidence_for_estimates(values, design.highest)[0]
     layout, correlation = structure.layout, np.corrcoef(values.T)
     others = (best_fit(evidence, layout, [random_start(structure.graph.edges, correlation, rng)]) for _ in range(6))
 

@@ -33,15 +33,18 @@ class GraphData(NamedTuple):
     sizes: np.ndarray
 
 
-def cumulants(values: np.ndarray, highest: int) -> Cumulants:
+def _cumulants(values: np.ndarray, highest: int) -> Cumulants:
     each = (combinations_with_replacement(range(values.shape[1]), order) for order in range(2, highest + 1))
     return Cumulants.of(values, list(chain(*each)))
 
 
 def evidence(values: np.ndarray, highest: int = 4) -> Evidence:
     """From standardised, complete rows."""
-    columns, sample = values.shape[1], cumulants(values, highest)
-    indices = sample.indices
+    return _evidence(values, _cumulants(values, highest))
+
+
+def _evidence(values: np.ndarray, sample: Cumulants) -> Evidence:
+    columns, indices = values.shape[1], sample.indices
     # A two-valued column's powers are linear in it, so its own cumulants are tied. Shrinkage also covers that.
     sample.covariance[np.diag_indices(len(indices))] += 1e-6 / len(values)
     whitener = np.ascontiguousarray(sample.whitener(min((len(indices) / len(values)) ** 2 + 1e-8, 0.3)).T)
@@ -55,20 +58,19 @@ def evidence(values: np.ndarray, highest: int = 4) -> Evidence:
     )
 
 
-def whitened_influences(values: np.ndarray, highest: int, whitener: np.ndarray) -> np.ndarray:
-    """Shape (rows, cumulants): each row's part in the whitened cumulants' error."""
-    return np.vstack([piece.T @ whitener for piece in cumulants(values, highest).influences()]) / len(values)
-
-
-def evidence_for_estimates(values: np.ndarray, highest: int) -> Evidence:
+def evidence_for_estimates(values: np.ndarray, highest: int) -> tuple[Evidence, np.ndarray]:
     """A few extreme rows make up most of a fourth cumulant's variance, so weights from the same rows are overconfident
     and discount those rows. This takes the jackknife's covariance instead, and gives each row back its leverage.
+
+    Also returns each row's part in the whitened cumulants' error, of shape (rows, cumulants).
     """
-    found = evidence(values, highest)
+    sample = _cumulants(values, highest)
+    found = _evidence(values, sample)
+    parts = np.vstack([piece.T @ found.whitener for piece in sample.influences()]) / len(values)
     if highest == 2:
-        return found
-    parts = whitened_influences(values, highest, found.whitener)
+        return found, parts
     left_out = parts / np.maximum(1 - np.sum(parts**2, axis=1, keepdims=True), 0.1)
     again = np.linalg.inv(np.linalg.cholesky(np.eye(len(found.order)) + left_out.T @ left_out - parts.T @ parts)).T
     leverage = np.sum((left_out @ again) ** 2, axis=1)
-    return found._replace(whitener=found.whitener @ again, whitened=(found.whitened + leverage @ parts) @ again)
+    whitened = (found.whitened + leverage @ parts) @ again
+    return found._replace(whitener=found.whitener @ again, whitened=whitened), parts @ again

@@ -49,9 +49,8 @@ def _by_row(model: CausalGraph, design: Design, data: pd.DataFrame, highest: int
 
     @cache
     def prepared() -> tuple[packing.GraphData, np.ndarray]:
-        values = design.adjusted.complete(data)
-        evidence = packing.evidence_for_estimates(values, highest)
-        return packing.GraphData(*evidence, *layout), packing.whitened_influences(values, highest, evidence.whitener)
+        evidence, influences = packing.evidence_for_estimates(design.adjusted.complete(data), highest)
+        return packing.GraphData(*evidence, *layout), influences
 
     def rows(point: Point) -> np.ndarray:
         (packed, influences), found = prepared(), np.zeros(len(data))
