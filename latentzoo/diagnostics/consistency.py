@@ -56,10 +56,11 @@ def consistency(
     """
     if len(set(sizes)) < 2:
         raise InputError("A rate needs at least two different `sizes`.")
-    multiples = {grow: 1.0} if isinstance(grow, str) else grow
 
     def at(size: int) -> dict[str, Any]:
-        return settings | {setting: round(size * multiple) for setting, multiple in multiples.items()}
+        if isinstance(grow, str):
+            return settings | {grow: size}
+        return settings | {setting: round(size * multiple) for setting, multiple in grow.items()}
 
     simulate(name, **at(min(sizes)))
     parts, failed = [], 0

@@ -100,6 +100,12 @@ def test_settings_can_grow_together():
     assert sd[400] < 0.55 * sd[100]
 
 
+def test_a_setting_that_is_no_count_is_not_rounded():
+    table = lz.consistency("ideal-point", [0.2, 0.4], grow="slope", replicates=1, n=2000, items=4).table
+    bias = table.query("quantity == 'naive slope'").set_index("size")["bias"]
+    assert bias[0.4] < bias[0.2] - 0.02
+
+
 def test_time_series_are_compared_on_held_out_blocks(fitted, quick):
     sensors, fit = fitted("functional-factors")
     noisy = quick(replace(sensors.model, noise_floor=0.9), sensors.data)
