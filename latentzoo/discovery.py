@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,13 +16,16 @@ from threadpoolctl import threadpool_limits
 from latentzoo.data.frames import as_frame
 from latentzoo.diagnostics.checks import Checks
 from latentzoo.errors import InputError, listing, unknown
-from latentzoo.fitting import Fit, fit
+from latentzoo.fitting import Fit
+from latentzoo.inference.engine import Settings, run
 from latentzoo.intervals import TAILS
-from latentzoo.models.causal_graph import CausalGraph, checks, results
-from latentzoo.models.causal_graph.design import Adjusted, Misfit, gaussian_directions, two_valued
+from latentzoo.models.causal_graph import CausalGraph, checks
+from latentzoo.models.causal_graph.adjustment import Adjusted
+from latentzoo.models.causal_graph.design import COARSE, LEAST_CUMULANT_ROWS, count_values, gaussian_directions, learn
+from latentzoo.models.causal_graph.effects import assessed
 from latentzoo.models.causal_graph.packing import evidence
 from latentzoo.models.causal_graph.search import EXPANSIONS, Candidate, Search, Space
-from latentzoo.models.causal_graph.structure import Structure, edge_texts, parse_edges, refuse_cycles
+from latentzoo.models.causal_graph.structure import Structure, edge_texts, parse_known, refuse_cycles
 from latentzoo.models.records import Finding
 
 MOST_HIDDEN = 3
@@ -33,10 +37,12 @@ _EFFECT = ["cause", "effect", "kind"]
 @dataclass(frozen=True, repr=False)
 class Discovery:
     fits: list[Fit]
-    """One for each leading class of graphs, most probable first. Empty if the data look Gaussian."""
+    """One for each leading class of graphs, most probable first. Empty if no graph can be named."""
     probabilities: list[float]
     findings: tuple[Finding, ...]
     seed: int
+    caveat: str = ""
+    """Why no graph is named, or what the named ones take for granted."""
 
     tables: ClassVar[tuple[str, ...]] = ("graphs", "effects", "averaged")
 
@@ -49,14 +55,10 @@ class Discovery:
 
     def answer(self) -> str:
         if not self.best:
-            return "No graph is named: the sources look Gaussian, and Gaussian data fit many graphs equally well."
+            return f"No graph is named: {self.caveat}"
         edges = self.table("graphs")["edges"][0] or "no edges"
-        doubt = (
-            ""
-            if self.check()["independent sources"].ok
-            else " But no graph fits these data, so do not take it as causal."
-        )
-        return f"The most probable graph ({self.probabilities[0]:.0%}) has {edges}.{doubt} {self.best.answer()}"
+        leading = f"The most probable graph ({self.probabilities[0]:.0%}) has {edges}."
+        return " ".join(filter(None, [leading, self.caveat, self.best.answer()]))
 
     def table(self, name: str) -> pd.DataFrame:
         """`graphs`; `effects` in each of them; or `averaged`, the effects over all of them."""
@@ -65,7 +67,7 @@ class Discovery:
         numbered = [(number + 1, *pair) for number, pair in enumerate(zip(self.probabilities, self.fits))]
         if name == "graphs":
             rows = [
-                (n, p, f.table("members")["edges"][0], len(f.table("members")), *f.design.misfit)
+                (n, p, f.table("members")["edges"][0], len(f.table("members")), *f.design.cumulants.misfit)
                 for n, p, f in numbered
             ]
             return pd.DataFrame(
@@ -73,15 +75,18 @@ class Discovery:
             )
         if name == "averaged":
             return self._averaged()
-        columns = ["graph", "probability", *_EFFECT, "member", "mean", "sd", "lower", "upper", "identified"]
+        columns = ["graph", "probability", *_EFFECT, "member", "mean", "sd", "lower", "upper", "identified", "rests_on"]
         parts = [f.table("effects").assign(graph=n, probability=p)[columns] for n, p, f in numbered]
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns)
 
     def _averaged(self) -> pd.DataFrame:
         """A graph without an effect counts it as zero. One that is a set in any graph gets bounds, but no mean."""
-        each = [results.effect_draws(f.result.model, f.design, f.result.draws) for f in self.fits]
+        each = [
+            (f.table("effects"), np.transpose([effect.estimate.draws for effect in assessed(f.result)])) for f in self.fits
+        ]
         shares, rows = np.array(self.probabilities) / max(sum(self.probabilities), 1e-12), []
-        for key in dict.fromkeys(key for table, _ in each for key in table[_EFFECT].itertuples(index=False, name=None)):
+        keys = (table.query("kind != 'hidden'")[_EFFECT].itertuples(index=False, name=None) for table, _ in each)
+        for key in dict.fromkeys(chain(*keys)):
             chosen = [(table[_EFFECT] == list(key)).all(axis=1) for table, _ in each]
             sets = [values[:, own] if own.any() else np.zeros((1, 1)) for (_, values), own in zip(each, chosen)]
             identified = all(table["identified"][own].all() for (table, _), own in zip(each, chosen))
@@ -162,60 +167,101 @@ def discover(
     # In the order of their names, so that the order in which they were given changes nothing.
     empty = replace(empty, observed=sorted(empty.observed), measured=sorted(empty.measured))
     required, forbidden = ([x] if isinstance(x, str) else list(x) for x in (required, forbidden))
-    space = _space(empty, table.used, required, forbidden, max_hidden)
-    values = Adjusted.learn(table.used, empty.columns, empty.covariates).complete(table.used)
+    values, counts = Adjusted.learn(table.used, empty.columns, empty.covariates).complete(table.used), count_values(empty, table.used)
+    space, names = _space(empty, counts, required, forbidden, max_hidden), np.array(empty.columns)
+    if len(values) < LEAST_CUMULANT_ROWS:
+        raise InputError(f"{len(values)} rows are complete, and the search needs at least {LEAST_CUMULANT_ROWS}.")
     used = Finding(
         "data", True, " ".join([f"The search used {len(values):,} complete rows of {len(table.keep):,}.", *table.notes])
     )
-    gaussian = checks.non_gaussian(gaussian_directions(values), is_moot=False)
+    coding, given = _coding(names, counts, space), np.flatnonzero(space.roots)
+    if not coding.ok:
+        return Discovery([], [], (coding, used), seed, "the shape of a column with few values comes from its coding.")
+    gaussian = checks.non_gaussian(gaussian_directions(values, given), is_moot=False)
     if not gaussian.ok:
-        return Discovery([], [], (gaussian, used), seed)
+        reason = "the sources look Gaussian, and Gaussian data fit many graphs equally well."
+        return Discovery([], [], (gaussian, coding, used), seed, reason)
 
-    cumulants = evidence(values)
+    rng, cumulants = np.random.default_rng(seed), evidence(values, given)
     with threadpool_limits(1), ThreadPoolExecutor(cores or os.cpu_count()) as pool:
-        classes = Search(cumulants, values, space, np.random.default_rng(seed), pool.map).classes()
-    misfit = Misfit(classes[0].solution.misfit, len(cumulants.order) - classes[0].parameters)
+        classes = Search(cumulants, values, space, rng, pool.map).classes()
     # Where even the best graph misfits, differences between graphs count for that much less.
-    dispersion = max(misfit.value / max(misfit.freedom, 1), 1)
+    dispersion = max(classes[0].solution.misfit / max(len(cumulants.order) - classes[0].parameters, 1), 1)
     probabilities = softmax([-(c.solution.misfit / dispersion + c.score - c.solution.misfit) / 2 for c in classes])
-    leading = [
-        i
-        for rank, i in enumerate(np.argsort(-probabilities)[:MOST_FITS])
-        if not rank or probabilities[i] >= LEAST_PROBABILITY
-    ]
-    rooted = [
-        f"{parent} -> {root}"
-        for root in np.array(empty.columns)[space.roots]
-        for parent in empty.columns
-        if parent != root
-    ]
-    known = replace(empty, forbidden=[*forbidden, *rooted])
-    fits = [fit(_model(known, classes[i], required), data, seed=seed, cores=cores) for i in leading]
+    rooted = [f"{parent} -> {root}" for root in names[given] for parent in names if parent != root]
+    known = replace(empty, forbidden=[*forbidden, *rooted], moments="higher")
+    fits: dict[int, Fit] = {}
+    for i in np.argsort(-probabilities)[:MOST_FITS]:
+        if fits and probabilities[i] < LEAST_PROBABILITY:
+            break
+        model = _model(known, classes[i], required)
+        design = learn(model, table.used, rng, [classes[i].solution])
+        found = Fit(run(model, table.used, Settings(seed, cores=cores), design), table)
+        if (verdict := _verdict(found)).ok:
+            fits[i] = found
+        elif fits:
+            probabilities[i] = 0
+        else:
+            reason = "no linear graph fits these data, or none that they can test."
+            return Discovery([], [], (verdict, gaussian, coding, used), seed, reason)
 
-    top, covered = probabilities[leading[0]], probabilities[leading].sum()
-    certainty = (
-        f"The leading class has probability {top:.0%}, and the {len(leading)} shown have {covered:.0%} together."
-    )
+    best, shown = next(iter(fits.values())), probabilities[list(fits)] / probabilities.sum()
+    certainty = f"The leading class has probability {shown[0]:.0%}, and the {len(fits)} shown have {shown.sum():.0%} together."
     findings = (
-        fits[0].check()["convergence"],
+        best.check()["convergence"],
         gaussian,
-        checks.independence(misfit, "The best graph"),
-        Finding("certainty", top >= 0.5, certainty + ("" if top >= 0.5 else " The data do not single out a graph.")),
-        fits[0].check()["equivalent graphs"],
+        coding,
+        _verdict(best),
+        Finding("certainty", shown[0] >= 0.5, certainty + ("" if shown[0] >= 0.5 else " The data do not single out a graph.")),
+        best.check()["equivalent graphs"],
+        best.check()["weak identification"],
         used,
     )
-    return Discovery(fits, probabilities[leading].tolist(), findings, seed)
+    assumed = f"That nothing here causes {listing(names[given])} is assumed, not found." if len(given) else ""
+    return Discovery(list(fits.values()), shown.tolist(), findings, seed, assumed)
 
 
-def _space(model: CausalGraph, data: pd.DataFrame, required: list[str], forbidden: list[str], max_hidden: int) -> Space:
-    needed, barred = parse_edges(required, model.columns), parse_edges(forbidden, model.columns)
+def _verdict(found: Fit) -> Finding:
+    """A given graph is the user's claim, but one that was searched for must survive a test to be named."""
+    fit, columns = found.check()["independent sources"], np.array(found.model.columns)
+    untested = [test.columns for test in checks.source_tests(found.result) if np.isnan(test.p_value)]
+    if fit.ok and untested:
+        message = (
+            f"The best graph gives {listing(columns[list(untested[0])])} so many sources that their independence cannot "
+            "be tested. Add a column, lower `max_hidden`, or give the graph to lz.CausalGraph."
+        )
+        return Finding(fit.name, False, message)
+    return fit
+
+
+def _coding(names: np.ndarray, counts: np.ndarray, space: Space) -> Finding:
+    """A column with few values is no linear function of others plus independent noise, so it can only be a root."""
+    coarse = counts <= COARSE
+    if (coarse & ~space.roots).any():
+        message = (
+            f"{listing(names[coarse & ~space.roots])} takes at most {COARSE} values, so its skew is no evidence of "
+            "direction. If nothing here causes it, make it a covariate, or list the edges into it in `forbidden`."
+        )
+        return Finding("coarse columns", False, message)
+    if np.sum(~coarse) < 2:
+        message = (
+            f"{listing(names[coarse])} takes few values, which leaves no two columns whose direction could be "
+            "learned. Give the graph to lz.CausalGraph."
+        )
+        return Finding("coarse columns", False, message)
+    return Finding("coarse columns", True, "Every column that may have a cause takes many values.")
+
+
+def _space(model: CausalGraph, counts: np.ndarray, required: list[str], forbidden: list[str], max_hidden: int) -> Space:
+    needed, barred = parse_known(required, model.columns), parse_known(forbidden, model.columns)
     refuse_cycles(needed, model.columns)
-    roots = two_valued(data, model.columns, model.measured)
+    measured, uncaused = Structure.of(model).graph.measured, (barred | np.eye(len(counts), dtype=bool)).all(axis=1)
+    roots = (counts == 2) | (uncaused & ~measured & (counts <= COARSE))
     if clashes := edge_texts(needed & (barred | roots[:, None]), model.columns):
         raise InputError(
             f"{listing(clashes)} is required, but is forbidden too or points at a binary column, which must be a root."
         )
-    return Space(Structure.of(model).graph.measured, needed, barred, roots, max_hidden)
+    return Space(measured, needed, barred, roots, max_hidden)
 
 
 def _model(known: CausalGraph, candidate: Candidate, required: list[str]) -> CausalGraph:

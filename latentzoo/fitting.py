@@ -110,6 +110,9 @@ class Fit:
                 part[list(diagnostics["diagnostic"].to_numpy())] = diagnostics.to_numpy().reshape(3, -1).T
             parts.append(part)
         summary = pd.concat(parts).rename_axis("quantity")
+        for label, bounds in self.model.intervals(self.result, probability).items():
+            if label in summary.index:
+                summary.loc[label, ["lower", "upper"]] = bounds
         if not self.converged:
             summary["warning"] = "not converged"
         elif self.method == "laplace":

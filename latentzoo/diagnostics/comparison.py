@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from latentzoo.diagnostics.groups import MOST_VALUES, with_groups
 from latentzoo.errors import InputError, listing
-from latentzoo.models.records import Result, cell_labels, points, thin
+from latentzoo.models.records import Point, Result, cell_labels, points, thin
 
 if TYPE_CHECKING:
     from latentzoo.fitting import Fit
@@ -34,12 +34,15 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         alike = table.shape == tables[0].shape and table.columns.equals(tables[0].columns)
         if not (alike and np.allclose(table, tables[0], equal_nan=True)):
             raise InputError(f"The fit {name!r} models other cells than the first. Fit the same columns and rows.")
-    scored = {_scored(found.result) for found in fits.values()}
-    if len(scored) > 1:
-        raise InputError(
-            f"These fits are scored on different things, so they do not compare: {listing(sorted(scored))}."
-        )
-    each = {name: (_blocks if _SERIES in scored else _loo)(found.result) for name, found in fits.items()}
+    offered = [_scores(found.result) for found in fits.values()]
+    scored = next((name for name in offered[0] if all(name in others for others in offered)), None)
+    if scored is None:
+        kinds = listing(dict.fromkeys(list(scores)[-1] for scores in offered))
+        raise InputError(f"These fits are scored on different things, so they do not compare: {kinds}.")
+    each = {
+        name: _blocks(found.result) if scored == _SERIES else _loo(found.result.as_sampled(), scores[scored])
+        for (name, found), scores in zip(fits.items(), offered)
+    }
     best = max((rows for rows, _ in each.values()), key=np.sum)
     rows = {
         name: (
@@ -59,7 +62,7 @@ def sensitivity(result: Result) -> pd.DataFrame:
     """ArviZ's power-scaling of the priors and the likelihood, for the headline quantity."""
     import arviz as az
 
-    tree = with_groups(result, ["log_likelihood", "log_prior"])
+    tree = with_groups(result.as_sampled(), ["log_likelihood", "log_prior"])
     with _quietly():
         return az.psense_summary(tree, var_names=[next(iter(result.posterior))])
 
@@ -71,7 +74,7 @@ def prior_sensitivity(result: Result) -> pd.DataFrame:
     name = next(iter(result.posterior))
     with _quietly():
         distance = (
-            az.psense(with_groups(result, ["log_prior"]), var_names=[name], group="prior")[name].to_numpy().ravel()
+            az.psense(with_groups(result.as_sampled(), ["log_prior"]), var_names=[name], group="prior")[name].to_numpy().ravel()
         )
     return pd.DataFrame({"quantity": cell_labels(result.posterior[name]), "sensitivity": distance})
 
@@ -81,11 +84,11 @@ def _quietly() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore", category=FutureWarning)
 
 
-def _scored(result: Result) -> str:
+def _scores(result: Result) -> Mapping[str, Any]:
     if any(role == "time" for _, role in result.model.roles()):
-        return _SERIES
-    score = result.model.predictive(result.design, result.data).score
-    return score.of if score else "rows"
+        return {_SERIES: None}
+    predictive = result.model.predictive(result.design, result.data)
+    return predictive.scores or {"rows": predictive.log_likelihood}
 
 
 def _cells(result: Result) -> pd.DataFrame:
@@ -93,11 +96,9 @@ def _cells(result: Result) -> pd.DataFrame:
     return pd.DataFrame(predictive.observed, columns=predictive.columns).sort_index(axis=1)
 
 
-def _loo(result: Result) -> tuple[np.ndarray, int]:
+def _loo(result: Result, rows: Callable[[Point], np.ndarray]) -> tuple[np.ndarray, int]:
     import arviz as az
 
-    predictive = result.model.predictive(result.design, result.data)
-    rows = predictive.score.rows if predictive.score else predictive.log_likelihood
     sample = points(thin(result.draws, int(np.clip(MOST_VALUES // len(result.data), 100, 1000))))
     values, scores = np.array([rows(point) for point in sample]), np.zeros(len(result.data))
     # A row without modelled cells has no weights to smooth, and scores 0.

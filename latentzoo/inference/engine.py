@@ -175,13 +175,14 @@ class _Engine:
         return z
 
     def _result(self, design: Any, density: Density, mode: Mode | None, theta: np.ndarray) -> Result:
-        flat = theta.reshape(-1, density.size)
+        flat, sampled = theta.reshape(-1, density.size), None
         if density.target.sandwich:
+            sampled = density.unflatten(flat)
             gaussian = mode.whitening if mode and mode.regular else gaussian_at(density, flat.mean(axis=0))[0]
             flat = sandwich.adjust(density, density.target.sandwich, gaussian, flat, self.rng)
         draws = self.model.complete(design, self.data, density.unflatten(flat), self.rng)
         posterior = labelled(self.model.quantities(design, self.data, draws), len(theta))
-        return Result(self.model, design, self.data, draws, posterior, self.settings.seed)
+        return Result(self.model, design, self.data, draws, posterior, self.settings.seed, sampled)
 
 
 def _extend(schedule: Schedule, convergence: Convergence, most: int) -> Schedule:

@@ -159,6 +159,10 @@ class Model[Design](ABC):
 
     # Results
 
+    def intervals(self, result: Result, probability: float) -> dict[str, tuple]:
+        """By their labels in the summary, the values whose intervals are not their posteriors' central ones."""
+        return {}
+
     @abstractmethod
     def answer(self, result: Result) -> str:
         """The main finding in a few plain sentences."""

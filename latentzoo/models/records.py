@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import wraps
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
@@ -102,14 +103,6 @@ class Discrepancy:
 
 
 @dataclass(frozen=True)
-class Score:
-    """A log-density for each row, of something other than its cells."""
-
-    of: str
-    rows: Callable[[Point], np.ndarray]
-
-
-@dataclass(frozen=True)
 class Predictive:
     """The model as a source of new tables, at the predictors of a given one."""
 
@@ -121,8 +114,8 @@ class Predictive:
     log_likelihood: Callable[[Point], np.ndarray]
     """Of each independent unit, with its latents integrated out."""
     discrepancies: Sequence[Discrepancy]
-    score: Score | None = None
-    """What `compare` goes by, if not the likelihood."""
+    scores: Mapping[str, Callable[[Point], np.ndarray]] = field(default_factory=dict)
+    """If `compare` is not to go by the likelihood: log-densities for each row, by what they are of, best first."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +130,17 @@ class Result[M: Model, Design]:
     posterior: xr.Dataset
     """`Model.quantities`, by chain and draw."""
     seed: int
+    sampled: Draws | None = None
+    """The parameters as they were sampled, if the sandwich has since changed their spread."""
+    known: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def as_sampled(self) -> Self:
+        """Importance sampling needs draws from the very density whose terms it reweights."""
+        if self.sampled is None:
+            return self
+        draws = self.model.complete(self.design, self.data, self.sampled, self.rng())
+        posterior = labelled(self.model.quantities(self.design, self.data, draws), self.posterior.sizes["chain"])
+        return replace(self, draws=draws, posterior=posterior, sampled=None)
 
     def rng(self) -> np.random.Generator:
         """A new generator, so that asking twice gives the same answer."""
@@ -146,6 +150,18 @@ class Result[M: Model, Design]:
         """A reported quantity, with its chains stacked to match `draws`."""
         values = self.posterior[name].to_numpy()
         return values.reshape(-1, *values.shape[2:])
+
+
+def once[R: Result, T](compute: Callable[[R], T]) -> Callable[[R], T]:
+    """For work that several tables and checks of one result share."""
+
+    @wraps(compute)
+    def cached(result: R) -> T:
+        if cached not in result.known:
+            result.known[cached] = compute(result)
+        return result.known[cached]
+
+    return cached
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The form of CausalGraph that `fit` samples: a quasi-posterior from cumulants, for one member of the class."""
+"""The form of CausalGraph that `fit` samples: a quasi-posterior from moments, for one member of the class."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.identification import signs
-from latentzoo.models.causal_graph import kernel, packing
+from latentzoo.models.causal_graph import kernel, kernel_covariances, packing
 from latentzoo.models.causal_graph.descent import best_fit, random_start
 from latentzoo.models.causal_graph.design import Design
-from latentzoo.models.causal_graph.generative import parameters, start
+from latentzoo.models.causal_graph.generative import parameters, path_starts, sampled_layout, start
+from latentzoo.models.causal_graph.layout import Layout
 from latentzoo.models.causal_graph.structure import Structure
 from latentzoo.models.records import Draws, Point, Target
 
@@ -20,8 +21,14 @@ if TYPE_CHECKING:
 
 
 def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
+    table = parameters(model, design)
+    if paths := design.sampled_paths:
+        found = design.fit_paths(data, rng)
+        return Target(table, kernel_covariances.likelihood, found.data, path_starts(paths, found), target_accept=0.9)
+
+    assert design.cumulants
     structure, values = Structure.of(model), design.adjusted.complete(data)
-    evidence = packing.evidence_for_estimates(values, design.highest)[0]
+    evidence = packing.evidence_for_estimates(values, design.cumulants.given)[0]
     layout, correlation = structure.layout, np.corrcoef(values.T)
     others = (best_fit(evidence, layout, [random_start(structure.graph.edges, correlation, rng)]) for _ in range(6))
 
@@ -31,10 +38,10 @@ def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.rando
         return bool(abs(first - second[0]).max(axis=(1, 2, 3)).min() < 0.1)
 
     return Target(
-        parameters(model, structure),
+        table,
         kernel.likelihood,
         packing.GraphData(*evidence, *layout),
-        [start(structure, solution) for solution in (design.solution, *others)],
+        [start(layout, solution) for solution in (design.cumulants.solution, *others)],
         warmup=200,
         target_accept=0.9,
         same_answer=same_answer,
@@ -42,9 +49,19 @@ def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.rando
 
 
 def complete(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
+    """Where only some effects need the cumulants, the others come from the covariances' normal approximation."""
+    draws = draws | {"weight_raw": _oriented(sampled_layout(model, design), draws["weight_raw"])}
+    if design.covariances and design.highest > 2 and model.moments is None:
+        found, paths = design.fit_paths(data, rng), design.covariances.paths
+        normal = paths.point(rng.multivariate_normal(found.solutions[0], found.variance, len(draws["weight_raw"])))
+        draws["path_weight_raw"] = _oriented(paths.layout, normal["weight_raw"])
+    return draws
+
+
+def _oriented(layout: Layout, weights: np.ndarray) -> np.ndarray:
     """A hidden variable rises with its first child."""
-    structure, weights = Structure.of(model), draws["weight_raw"].copy()
-    for h in range(len(model.columns), len(structure.names)):
-        own = np.flatnonzero(structure.layout.edges[:, 1] == h)
+    weights = weights.copy()
+    for h in range(*layout.sizes):
+        own = np.flatnonzero(layout.edges[:, 1] == h)
         weights[:, own] *= signs(weights[:, own[:1]])
-    return draws | {"weight_raw": weights}
+    return weights

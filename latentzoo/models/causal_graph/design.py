@@ -1,4 +1,4 @@
-"""What CausalGraph learns from the data before sampling."""
+"""What CausalGraph learns from the data before sampling, and above all which moments it will use."""
 
 from __future__ import annotations
 
@@ -11,55 +11,27 @@ import pandas as pd
 from scipy.special import chdtrc, chdtri
 
 from latentzoo.errors import InputError, listing
+from latentzoo.models.causal_graph.adjustment import Adjusted
+from latentzoo.models.causal_graph.covariances import PathFit, fit_paths
 from latentzoo.models.causal_graph.descent import Solution, best_fit, random_start
+from latentzoo.models.causal_graph.layout import PathModel
 from latentzoo.models.causal_graph.packing import evidence
+from latentzoo.models.causal_graph.paths import weakest
 from latentzoo.models.causal_graph.search import count_parameters
 from latentzoo.models.causal_graph.structure import Structure, parse_edges
-from latentzoo.models.predictors import Predictors, refuse_collinear
-from latentzoo.models.scaling import Scaling
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
 
-LEAST_ROWS = 100
+LEAST_CUMULANT_ROWS = 100
 STARTS = 30
 # A direction's cumulants must stand ten standard errors from zero. As with a weak instrument, a signal that is
 # merely significant would let slight failures of independence decide the answer.
 LEAST_STRENGTH = 100
-
-
-@dataclass(frozen=True)
-class Adjusted:
-    """Columns less their regression on the covariates, standardised."""
-
-    scaling: Scaling
-    predictors: Predictors
-    regression: np.ndarray
-
-    @classmethod
-    def learn(cls, data: pd.DataFrame, columns: Sequence[str], covariates: Sequence[str]) -> Adjusted:
-        complete = data.dropna(subset=list(columns))
-        if len(complete) < LEAST_ROWS:
-            raise InputError(
-                f"{len(complete)} rows have all of {listing(columns)}. Cumulants need at least {LEAST_ROWS}."
-            )
-        raw, predictors = Scaling.learn(complete, columns, "column"), Predictors.learn(complete, covariates)
-        x, y = predictors.matrix(complete), raw.matrix(complete)
-        refuse_collinear(np.hstack([x, y]), [*predictors.terms, *columns], "columns")
-        regression = np.linalg.lstsq(x, y)[0]
-        left = np.std(y - x @ regression, axis=0)
-        return cls(Scaling(raw.names, raw.center, raw.scale * left), predictors, regression / left)
-
-    def expected(self, data: pd.DataFrame) -> np.ndarray:
-        return self.predictors.matrix(data) @ self.regression
-
-    def matrix(self, data: pd.DataFrame) -> np.ndarray:
-        return self.scaling.matrix(data) - self.expected(data)
-
-    def complete(self, data: pd.DataFrame) -> np.ndarray:
-        values = self.matrix(data)
-        values = values[~np.isnan(values).any(axis=1)]
-        return values - values.mean(axis=0)
+# Staiger and Stock's rule for the first stage's F. Other weights are held to it by their squared z.
+LEAST_F = 10
+# The shape of a column with no more values than a scale from 0 to 10 comes from its coding.
+COARSE = 11
 
 
 class Misfit(NamedTuple):
@@ -67,29 +39,53 @@ class Misfit(NamedTuple):
     freedom: int
 
     @property
-    def rejects(self) -> bool:
-        """Fourth cumulants reach their limit law slowly, so significance alone is not enough."""
-        return bool(self.freedom > 0 and chdtrc(self.freedom, self.value) < 0.001 and self.value > 2 * self.freedom)
+    def p_value(self) -> float:
+        """With no degrees of freedom, a misfit means that a variance would have to be negative."""
+        return float(chdtrc(max(self.freedom, 1), self.value))
 
     def __str__(self) -> str:
         return f"misfit {self.value:.0f} on {self.freedom} degrees of freedom"
 
 
 @dataclass(frozen=True)
+class CovarianceFit:
+    paths: PathModel
+    misfit: Misfit
+
+
+@dataclass(frozen=True)
+class CumulantFit:
+    given: np.ndarray
+    """The coarse roots, on which the cumulants are conditioned."""
+    gaussian: int
+    """How many directions of the other columns look Gaussian."""
+    solution: Solution
+    misfit: Misfit
+
+
+@dataclass(frozen=True)
 class Design:
     adjusted: Adjusted
     highest: int
-    """The order of the highest cumulants that the posterior uses."""
-    gaussian: int
-    """How many directions of the data look Gaussian."""
-    solution: Solution
-    misfit: Misfit
-    """Of the graph to all cumulants."""
+    """The order of the highest moments in the posterior that is sampled: 2 or 4."""
+    covariances: CovarianceFit | None
+    """Absent if covariances identify no effect."""
+    cumulants: CumulantFit | None
+    """Absent if no effect needs them."""
     notes: list[str]
 
+    @property
+    def sampled_paths(self) -> PathModel | None:
+        return self.covariances.paths if self.covariances and self.highest == 2 else None
 
-def gaussian_directions(values: np.ndarray) -> int:
-    """How many orthogonal directions of the whitened columns take part in no clear third or fourth cumulant."""
+    def fit_paths(self, data: pd.DataFrame, rng: np.random.Generator) -> PathFit:
+        assert self.covariances
+        return fit_paths(self.covariances.paths, self.adjusted.complete(data), self.adjusted.leverage(data), rng)
+
+
+def gaussian_directions(values: np.ndarray, given: np.ndarray) -> int:
+    """How many orthogonal directions of the whitened residuals take part in no clear third or fourth cumulant."""
+    values = np.delete(values - values[:, given] @ np.linalg.lstsq(values[:, given], values)[0], given, axis=1)
     (rows, size), eye = values.shape, np.eye(values.shape[1])
     white = values @ np.linalg.inv(np.linalg.cholesky(values.T @ values / rows)).T
     pairs = (white[:, :, None] * white[:, None, :]).reshape(rows, -1)
@@ -101,43 +97,83 @@ def gaussian_directions(values: np.ndarray) -> int:
     return int(np.sum(np.linalg.eigvalsh(strength) < max(2 * chdtri(count, 0.001) / size, LEAST_STRENGTH)))
 
 
-def two_valued(data: pd.DataFrame, columns: Sequence[str], measured: Sequence[str]) -> np.ndarray:
-    if wrong := [name for name in measured if data[name].nunique() == 2]:
+def count_values(model: CausalGraph, data: pd.DataFrame) -> np.ndarray:
+    """Of each column, in the complete rows."""
+    counts = data[model.columns].dropna().nunique()
+    if wrong := [name for name in model.measured if counts[name] == 2]:
         raise InputError(
             f"{listing(wrong)} is binary, so its error cannot be independent of it. Declare it as observed."
         )
-    return data[list(columns)].nunique().to_numpy() == 2
+    return counts.to_numpy()
 
 
-def learn(model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator) -> Design:
+def learn(
+    model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator, starts: Sequence[Solution] = ()
+) -> Design:
+    """`starts` are fits to the cumulants that are already known."""
     structure, adjusted = Structure.of(model), Adjusted.learn(data, model.columns, model.covariates)
-    edges, values = structure.graph.edges, adjusted.complete(data)
-    caused = two_valued(data, model.columns, model.measured) & edges[: len(model.columns)].any(axis=1)
-    if caused.any():
-        raise InputError(
-            f"{listing(np.array(model.columns)[caused])} is binary but has parents, which a linear model "
-            "cannot describe. "
-            "A binary column can be a root, such as an instrument, or a covariate."
-        )
-    everything, correlation = evidence(values), values.T @ values / len(values)
-    solution = best_fit(
-        everything, structure.layout, [random_start(edges, correlation, rng) for _ in range(STARTS)], 100
-    )
-    misfit, gaussian = (
-        Misfit(solution.misfit, len(everything.order) - count_parameters(structure.layout)),
-        gaussian_directions(values),
-    )
+    values, counts, plain = adjusted.complete(data), count_values(model, data), structure.by_covariances
+    notes = _notes(model, structure, len(data) - len(values))
+    caused = structure.graph.edges[: len(counts)].any(axis=1)
+    wanted = model.moments == "higher" or (model.moments is None and not plain.all())
+    obstacle = _obstacle(np.array(model.columns)[caused & (counts == 2)], len(values)) if wanted else ""
+    if obstacle and (model.moments == "higher" or not plain.any()):
+        cure = 'Leave out moments="higher".' if plain.any() else "Add an instrument: covariances identify no effect here."
+        raise InputError(f"{obstacle} {cure}")
+    if model.moments == "covariances" and len(plain) and not plain.any():
+        raise InputError('Covariances identify no effect in this graph. Add an instrument, or use moments="higher".')
+    if obstacle:
+        notes.append(f"{obstacle} So only the effects that covariances identify are estimated.")
 
-    notes = []
-    if len(values) < len(data):
-        notes.append(f"{len(data) - len(values):,} rows miss a variable, and are left out of the fit.")
+    covariances = cumulants = None
+    if wanted and not obstacle:
+        coarse = ~caused & ~structure.graph.measured & (counts <= COARSE)
+        cumulants = _fit_cumulants(structure, values, np.flatnonzero(coarse & ~coarse.all()), starts, rng)
+    if plain.any() or not cumulants:
+        covariances = _fit_covariances(structure, values, adjusted.leverage(data), rng)
+    return Design(adjusted, 4 if cumulants else 2, covariances, cumulants, notes)
+
+
+def _obstacle(binary: np.ndarray, rows: int) -> str:
+    """Why the higher cumulants cannot be used, if they cannot."""
+    if len(binary):
+        return f"{listing(binary)} is binary but has parents, so its noise is not independent, as higher cumulants need."
+    if rows < LEAST_CUMULANT_ROWS:
+        return f"{rows} rows are complete, and higher cumulants need at least {LEAST_CUMULANT_ROWS}."
+    return ""
+
+
+def _fit_cumulants(
+    structure: Structure, values: np.ndarray, given: np.ndarray, known: Sequence[Solution], rng: np.random.Generator
+) -> CumulantFit:
+    sample, correlation = evidence(values, given), values.T @ values / len(values)
+    starts = [random_start(structure.graph.edges, correlation, rng) for _ in range(STARTS)]
+    solution = best_fit(sample, structure.layout, [*((s.weights, s.sd) for s in known), *starts], 100)
+    misfit = Misfit(solution.misfit, len(sample.order) - count_parameters(structure.layout))
+    return CumulantFit(given, gaussian_directions(values, given), solution, misfit)
+
+
+def _fit_covariances(
+    structure: Structure, values: np.ndarray, leverage: np.ndarray, rng: np.random.Generator
+) -> CovarianceFit:
+    """Where effects of columns are at stake, a hidden variable stays one only if the data clearly bear it out."""
+    paths = weakest(structure.graph)
+    found, parents = fit_paths(paths, values, leverage, rng), paths.layout.edges[:, 1]
+    unclear = paths.point(found.solutions[0] ** 2 < LEAST_F * np.diag(found.variance))["weight_raw"]
+    refuted = Misfit(found.misfit, found.freedom).p_value < 0.05
+    doubtful = parents[(parents >= structure.graph.columns) & (unclear | refuted)].tolist()
+    if doubtful and structure.effects:
+        paths = weakest(structure.graph, doubtful)
+        found = fit_paths(paths, values, leverage, rng)
+    return CovarianceFit(paths, Misfit(found.misfit, found.freedom))
+
+
+def _notes(model: CausalGraph, structure: Structure, incomplete: int) -> list[str]:
+    notes, names = [], [*model.columns, *model.hidden]
+    if incomplete:
+        notes.append(f"{incomplete:,} rows miss a variable, and are left out of the fit.")
     if folded := [name for name in model.hidden if name not in structure.names]:
         notes.append(f"{listing(folded)} cannot be told from other noise, and is folded into it.")
-    if parse_edges(model.edges, [*model.columns, *model.hidden])[len(model.columns) :].any():
+    if parse_edges(model.edges, names)[len(model.columns) : len(names)].any():
         notes.append("A path through a hidden variable counts as a direct effect.")
-    # Covariances hold under weaker assumptions, so they alone are used where the higher cumulants are empty or refuted.
-    by_covariances = (gaussian > 1 or misfit.rejects) and structure.by_covariances.all()
-    if by_covariances:
-        why = "the sources look Gaussian" if gaussian > 1 else "the graph does not fit the higher cumulants"
-        notes.append(f"The effects rest on covariances alone, which identify them, because {why}.")
-    return Design(adjusted, 2 if by_covariances else 4, gaussian, solution, misfit, notes)
+    return notes

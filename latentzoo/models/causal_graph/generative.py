@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.models.causal_graph.covariances import PathFit
 from latentzoo.models.causal_graph.descent import Solution
 from latentzoo.models.causal_graph.design import Design
+from latentzoo.models.causal_graph.layout import Covariances, Layout, PathModel
 from latentzoo.models.causal_graph.structure import Structure
 from latentzoo.models.pairwise import standardised
 from latentzoo.models.records import Point
@@ -26,68 +28,107 @@ COMPONENTS = 3
 def build(model: CausalGraph, design: Design, data: pd.DataFrame) -> pm.Model:
     """variable = weight . its parents + noise,     column = variable (+ error, if measured)
 
-    Every noise and error is a mixture of normals. Columns are adjusted for the covariates and standardised.
+    Noises and errors are normal where `fit` uses covariances, and mixtures of normals where it uses higher cumulants.
+    Columns are adjusted for the covariates and standardised.
     """
     import pymc as pm
-    import pytensor.tensor as pt
 
-    structure, values = Structure.of(model), design.adjusted.complete(data)
-    layout, size, point = structure.layout, len(model.columns), start(structure, design.solution)
-    true, seen = layout.loadings(point["weight_raw"], point["noise_sd_raw"])
-    sources = values @ np.linalg.pinv(seen).T
-    point["source_odds"], point["source_gap"] = fit_law(standardised(sources), COMPONENTS)
-    with pm.Model(coords={"row": range(len(values))}) as story:
-        p = declare(
-            [
-                *parameters(model, structure),
-                *source_parameters(model.prior, {"source": source_names(structure)}, COMPONENTS),
-            ],
-            point,
-        )
-        weight, location, spread = law(p["source_odds"], p["source_gap"], COMPONENTS)
-
-        def noisy(name: str, mean: Any, source: int, sd: Any, **options: Any) -> Any:
-            components = pt.as_tensor(mean)[..., None] + sd * location[source]
-            return pm.NormalMixture(name, weight[source], components, sd * spread[source], dims="row", **options)
-
-        variables: dict[int, Any] = dict(enumerate(values.T))
-        for i in np.argsort(structure.graph.ancestors.sum(axis=1)):
-            mean = sum(
-                p["weight_raw"][e] * variables[parent] for e, (child, parent) in enumerate(layout.edges) if child == i
-            )
-            sd = p["noise_sd_raw"][i] if i < size else 1.0
-            if i >= size or i in layout.errors:
-                variables[i] = noisy(f"true_{i}", 1.0 * mean, i, sd, initval=sources @ true[i])
-            elif data[model.columns[i]].nunique() > 2:
-                noisy(f"column_{i}", 1.0 * mean, i, sd, observed=values[:, i])
-        for k, i in enumerate(layout.errors):
-            noisy(f"column_{i}", variables[i], len(true) + k, p["noise_sd_raw"][size + k], observed=values[:, i])
-
-        shown = sorted((parent, child, e) for e, (child, parent) in enumerate(layout.edges) if parent < size)
-        if shown:
+    structure, layout, scale = Structure.of(model), sampled_layout(model, design), design.adjusted.scaling.scale
+    with pm.Model(coords={"row": range(design.adjusted.is_complete(data).sum())}) as story:
+        weight = (_normal_noises if design.sampled_paths else _mixture_noises)(model, design, data)
+        known = structure.covariances_identify[0] | (design.highest > 2)
+        edges = enumerate(layout.edges)
+        if shown := sorted((parent, child, e) for e, (child, parent) in edges if parent < len(scale) and known[child, parent]):
             parents, children, places = np.transpose(shown)
             story.add_coord("direct", [f"{model.columns[j]} -> {model.columns[i]}" for j, i in zip(parents, children)])
-            scale = design.adjusted.scaling.scale
-            pm.Deterministic("direct_effect", p["weight_raw"][places] * scale[children] / scale[parents], dims="direct")
+            pm.Deterministic("direct_effect", weight[places] * scale[children] / scale[parents], dims="direct")
     return story
 
 
-def source_names(structure: Structure) -> list[str]:
-    names = structure.names
-    return [*(f"noise of {name}" for name in names), *(f"error of {names[i]}" for i in structure.layout.errors)]
+def _normal_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> Any:
+    import pymc as pm
+
+    paths = design.sampled_paths
+    assert paths
+    p = declare(parameters(model, design), path_starts(paths, design.fit_paths(data, np.random.default_rng(0)))[0])
+    pm.modelcontext(None).add_coord("column", model.columns)
+    values = design.adjusted.complete(data)
+    pm.MvNormal("columns", np.zeros(len(model.columns)), paths.covariances(p).seen, observed=values, dims=("row", "column"))
+    return p["weight_raw"]
 
 
-def parameters(model: CausalGraph, structure: Structure) -> list[Parameter]:
-    edges = [f"{structure.names[parent]} -> {structure.names[child]}" for child, parent in structure.layout.edges]
-    scaled = source_names(structure)
-    del scaled[len(model.columns) : len(structure.names)]
-    return [
+def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> Any:
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    assert design.cumulants
+    structure, values = Structure.of(model), design.adjusted.complete(data)
+    layout, size, point = structure.layout, len(model.columns), start(structure.layout, design.cumulants.solution)
+    true, seen = layout.loadings(point["weight_raw"], point["noise_sd_raw"])
+    sources = values @ np.linalg.pinv(seen).T
+    point["source_odds"], point["source_gap"] = fit_law(standardised(sources), COMPONENTS)
+    laws = source_parameters(model.prior, {"source": source_names(structure.names, layout)}, COMPONENTS)
+    p = declare([*parameters(model, design), *laws], point)
+    weight, location, spread = law(p["source_odds"], p["source_gap"], COMPONENTS)
+
+    def noisy(name: str, mean: Any, source: int, sd: Any, **options: Any) -> Any:
+        components = pt.as_tensor(mean)[..., None] + sd * location[source]
+        return pm.NormalMixture(name, weight[source], components, sd * spread[source], dims="row", **options)
+
+    variables: dict[int, Any] = dict(enumerate(values.T))
+    for i in np.argsort(structure.graph.ancestors.sum(axis=1)):
+        mean = sum(p["weight_raw"][e] * variables[parent] for e, (child, parent) in enumerate(layout.edges) if child == i)
+        sd = p["noise_sd_raw"][i] if i < size else 1.0
+        if i >= size or i in layout.errors:
+            variables[i] = noisy(f"true_{i}", 1.0 * mean, i, sd, initval=sources @ true[i])
+        elif i not in design.cumulants.given:
+            noisy(f"column_{i}", 1.0 * mean, i, sd, observed=values[:, i])
+    for k, i in enumerate(layout.errors):
+        noisy(f"column_{i}", variables[i], len(true) + k, p["noise_sd_raw"][size + k], observed=values[:, i])
+    return p["weight_raw"]
+
+
+def sampled_layout(model: CausalGraph, design: Design) -> Layout:
+    return design.sampled_paths.layout if design.sampled_paths else Structure.of(model).layout
+
+
+def source_names(names: list[str], layout: Layout) -> list[str]:
+    return [*(f"noise of {name}" for name in names), *(f"error of {names[i]}" for i in layout.errors)]
+
+
+def parameters(model: CausalGraph, design: Design) -> list[Parameter]:
+    names, layout = Structure.of(model).names, sampled_layout(model, design)
+    edges = [f"{names[parent]} -> {names[child]}" for child, parent in layout.edges]
+    table = [
         Parameter("weight_raw", model.prior("weight"), {"edge": edges}),
-        Parameter("noise_sd_raw", model.prior("noise_sd"), {"scaled_source": scaled}),
+        Parameter("noise_sd_raw", model.prior("noise_sd"), {"scaled_source": source_names(model.columns, layout)}),
     ]
+    if design.sampled_paths:
+        pairs = [f"{names[earlier]} <-> {names[later]}" for later, earlier in design.sampled_paths.pairs]
+        table.insert(1, Parameter("noise_coef_raw", model.prior("weight"), {"noise_pair": pairs}))
+    return table
 
 
-def start(structure: Structure, solution: Solution) -> Point:
-    size, layout = structure.graph.columns, structure.layout
+def covariances(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Point) -> Covariances:
+    """Those that a point, or each of many draws, implies."""
+    if design.sampled_paths:
+        return design.sampled_paths.covariances(draws)
+    assert design.cumulants
+    true, seen = Structure.of(model).layout.loadings(draws["weight_raw"], draws["noise_sd_raw"])
+    sources, given = np.eye(true.shape[-1]), design.cumulants.given
+    if len(given) > 1:
+        sources[np.ix_(given, given)] = np.corrcoef(design.adjusted.complete(data)[:, given].T)
+    return Covariances(true @ sources @ true.mT, seen @ sources @ seen.mT)
+
+
+def start(layout: Layout, solution: Solution) -> Point:
+    size = layout.sizes[0]
     sd = np.concatenate([solution.sd[:size], solution.sd[size + layout.errors]])
     return {"weight_raw": solution.weights[*layout.edges.T], "noise_sd_raw": np.maximum(sd, 0.05)}
+
+
+def path_starts(paths: PathModel, found: PathFit) -> list[Point]:
+    """The distinct solutions, best first."""
+    distinct = np.sort(np.unique(abs(found.solutions).round(1), axis=0, return_index=True)[1])
+    starts = map(paths.point, found.solutions[distinct])
+    return [point | {"noise_sd_raw": np.maximum(point["noise_sd_raw"], 0.01)} for point in starts]

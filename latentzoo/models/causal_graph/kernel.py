@@ -10,6 +10,7 @@ import numpy as np
 
 from latentzoo.kernels import inlined, kernel, lapack
 from latentzoo.models.causal_graph.packing import GraphData
+from latentzoo.models.records import Point
 
 
 class Solved(NamedTuple):
@@ -31,17 +32,23 @@ class Solved(NamedTuple):
 
 
 @inlined
-def solve(weights: np.ndarray, sd: np.ndarray, data: GraphData) -> Solved:
-    columns, count, indices = data.sizes[0], data.sizes[1], data.indices
-    sources, paths = count + len(data.errors), np.zeros((count, count))
-    # In an acyclic graph, repeated substitution reaches the inverse in at most `count` rounds.
+def total_effects(weights: np.ndarray, edges: np.ndarray, count: int) -> np.ndarray:
+    """(I - weights)^-1. In an acyclic graph, repeated substitution reaches it in at most `count` rounds."""
+    paths = np.zeros((count, count))
     for _ in range(count):
         previous, paths = paths, np.zeros((count, count))
         for i in range(count):
             paths[i, i] = 1.0
         for e in range(len(weights)):
             for j in range(count):
-                paths[data.edges[e, 0], j] += weights[e] * previous[data.edges[e, 1], j]
+                paths[edges[e, 0], j] += weights[e] * previous[edges[e, 1], j]
+    return paths
+
+
+@inlined
+def solve(weights: np.ndarray, sd: np.ndarray, data: GraphData) -> Solved:
+    columns, count, indices = data.sizes[0], data.sizes[1], data.indices
+    sources, paths = count + len(data.errors), total_effects(weights, data.edges, count)
     true, seen = np.zeros((count, sources)), np.zeros((columns + 1, sources))
     for s in range(sources):
         for i in range(count if s < count else 0):
@@ -115,15 +122,21 @@ def parameter_slopes(at: Solved, data: GraphData, sds: int) -> np.ndarray:
     return slopes
 
 
+def drawn_shapes(point: Point, data: GraphData, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A draw of the skews and kurtoses, in their prior sds, and the whitened cumulants that it leaves unexplained."""
+    noise = rng.standard_normal(2 * (data.sizes[1] + len(data.errors)))
+    return _shapes_from(point["weight_raw"].copy(), point["noise_sd_raw"].copy(), data, noise)
+
+
 @kernel
-def drawn_residual(weights: np.ndarray, sd: np.ndarray, data: GraphData, noise: np.ndarray) -> np.ndarray:
-    """The whitened sample cumulants less the model's, with the skews and kurtoses drawn from standard `noise`."""
+def _shapes_from(weights: np.ndarray, sd: np.ndarray, data: GraphData, noise: np.ndarray) -> tuple:
     at = solve(weights, sd, data)
     lapack.solve_upper(at.factor, noise)
     for k in range(len(noise)):
+        at.shapes[k] += noise[k]
         for m in range(len(at.residual)):
             at.residual[m] -= noise[k] * at.features[k, m]
-    return at.residual
+    return at.shapes, at.residual
 
 
 @kernel

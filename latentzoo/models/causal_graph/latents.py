@@ -10,9 +10,10 @@ import pandas as pd
 
 from latentzoo.intervals import mixture_columns
 from latentzoo.models.causal_graph.design import Design
+from latentzoo.models.causal_graph.generative import covariances, sampled_layout
 from latentzoo.models.causal_graph.structure import Structure
 from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Result, points, thin
+from latentzoo.models.records import Result, thin
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
@@ -22,9 +23,11 @@ DRAWS = 200
 
 
 def scores(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.DataFrame | None) -> pd.DataFrame:
-    """For hidden variables, and as true_NAME for measured ones that have children, in the given graph."""
+    """For the hidden variables that the fit keeps, and as true_NAME for measured ones that have children."""
     structure, adjusted, rows = Structure.of(model), result.design.adjusted, result.data if data is None else data
-    errors, hidden = structure.layout.errors, np.arange(len(model.columns), len(structure.names))
+    layout, size = sampled_layout(model, result.design), len(model.columns)
+    errors = layout.errors
+    hidden = [h for h in np.unique(layout.edges[:, 1]) if h >= size and structure.names[h] in model.hidden]
     names = [*(structure.names[h] for h in hidden), *(f"true_{model.columns[i]}" for i in errors)]
     if not names:
         return pd.DataFrame(index=rows.index)
@@ -34,10 +37,10 @@ def scores(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.Dat
     scale = np.append(np.ones(len(hidden)), adjusted.scaling.scale[errors])
 
     def normals() -> Iterator[Normal]:
-        for true, seen in _loadings(result, structure):
-            wanted = true[[*hidden, *errors]]
-            gain = wanted @ seen.T @ patterns.precisions(seen @ seen.T)[0]
-            variance = np.sum(wanted**2, axis=1) - np.sum(gain * (wanted @ seen.T), axis=2)
+        for true, seen in _covariances(result):
+            shared = true[[*hidden, *errors], :size]
+            gain = shared @ patterns.precisions(seen)[0]
+            variance = np.diag(true)[[*hidden, *errors]] - np.sum(gain * shared, axis=2)
             yield center + scale * patterns.apply(gain, filled), (scale**2 * variance)[patterns.pattern]
 
     return mixture_columns(names, normals())
@@ -50,8 +53,8 @@ def predict(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.Da
     patterns, filled = Patterns.of(values), np.nan_to_num(values)
 
     def normals() -> Iterator[Normal]:
-        for _, seen in _loadings(result, Structure.of(model)):
-            weights, variance = patterns.from_the_others(seen @ seen.T, patterns.precisions(seen @ seen.T)[0])
+        for _, seen in _covariances(result):
+            weights, variance = patterns.from_the_others(seen, patterns.precisions(seen)[0])
             yield (
                 adjusted.scaling.restore(expected + patterns.apply(weights, filled)),
                 (adjusted.scaling.scale**2 * variance)[patterns.pattern],
@@ -60,5 +63,5 @@ def predict(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.Da
     return mixture_columns(model.columns, normals())
 
 
-def _loadings(result: Result[CausalGraph, Design], structure: Structure) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    return (structure.layout.loadings(p["weight_raw"], p["noise_sd_raw"]) for p in points(thin(result.draws, DRAWS)))
+def _covariances(result: Result[CausalGraph, Design]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return zip(*covariances(result.model, result.design, result.data, thin(result.draws, DRAWS)))

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import pandas as pd
 
@@ -32,10 +32,12 @@ class CausalGraph(Model[Design]):
         observed: Columns that hold a variable's true value.
         measured: Columns that hold it with an independent error.
         hidden: Names for variables that have no column.
-        edges: Such as "x -> y", or a chain "z -> x -> y".
+        edges: Such as "x -> y", a chain "z -> x -> y", or "x <-> y" for an unnamed common cause.
         covariates: Numeric or categorical columns to adjust every variable for.
         required: Edges that are known to exist. Equivalent graphs without them are set aside.
         forbidden: Edges that are known not to exist, likewise.
+        moments: By default, each effect rests on covariances if they identify it, and otherwise on cumulants
+            up to the fourth, which need independent noises. "covariances" or "higher" uses those for all.
     """
 
     observed: Sequence[str] = ()
@@ -45,6 +47,7 @@ class CausalGraph(Model[Design]):
     covariates: Sequence[str] = ()
     required: Sequence[str] = ()
     forbidden: Sequence[str] = ()
+    moments: Literal["covariances", "higher"] | None = None
 
     name = "causal-graph"
     column_fields = ("observed", "measured", "covariates")
@@ -72,13 +75,14 @@ class CausalGraph(Model[Design]):
         return structure.Structure.of(self).identification()
 
     def equations(self) -> str:
-        lines = ["variable = weight . its parents + independent noise of any law", *self.edges]
+        lines = ["variable = weight . its parents + noise of any law", *self.edges]
         return "\n".join(lines + [f"{name} is seen with an independent error" for name in self.measured])
 
     def constraints(self) -> str:
         return """Hidden variables are roots with variance 1. A measured variable without children has no noise
-            apart from its error. An effect is identified if all graphs with the same mixing matrix and
-            the fewest edges agree on it. The source priors serve `build` only; `fit` assumes no law."""
+            apart from its error. Covariances need noises that are uncorrelated, except among observed roots;
+            higher cumulants need independent ones. An effect is identified if all graphs with the same mixing
+            matrix and the fewest edges agree on it. The source priors serve `build` only."""
 
     def roles(self) -> list[tuple[str, Role]]:
         return [*((name, "measured") for name in self.columns), *((name, "predictor") for name in self.covariates)]
@@ -91,15 +95,16 @@ class CausalGraph(Model[Design]):
 
     simulate = classmethod(simulation.simulate)
     design = design.learn
+    parameters = generative.parameters
     generative = generative.build
     target = collapsed.target
     complete = collapsed.complete
     quantities = results.quantities
+    intervals = results.intervals
     answer = results.answer
     checks = checks.checks
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
-    parameters = predictive.parameters
     prior_point = predictive.prior_point
     predictive = predictive.predictive

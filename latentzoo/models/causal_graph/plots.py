@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from latentzoo.intervals import describe
 from latentzoo.models import drawing
 from latentzoo.models.causal_graph import results
 from latentzoo.models.causal_graph.design import Design
+from latentzoo.models.causal_graph.effects import assessed
 from latentzoo.models.causal_graph.structure import Structure
 from latentzoo.models.records import Result
 
@@ -40,7 +40,7 @@ def graph(result: Result[CausalGraph, Design], figure: Figure) -> None:
             drawing.node(
                 axes,
                 (np.cos(angle[i]), np.sin(angle[i])),
-                name + "*" * int(is_measured[i]),
+                "?" if " <-> " in name else name + "*" * int(is_measured[i]),
                 latent=i >= size or is_measured[i],
             )
             for i, name in enumerate(structure.names[: len(edges)])
@@ -51,19 +51,25 @@ def graph(result: Result[CausalGraph, Design], figure: Figure) -> None:
                 continue
             own = table[(table["cause"] == structure.names[parent]) & (table["effect"] == structure.names[child])]
             nearest = abs(generic[own["member"] - 1, child, parent] - generic[number, child, parent]).argmin()
-            drawing.arrow(axes, nodes[parent], nodes[child], f"{own['mean'].iloc[nearest]:.3g}", along=0.4)
+            row = own.iloc[nearest]
+            label = f"{row['mean']:.3g}" if np.isfinite(row["lower"]) else "?"
+            drawing.arrow(axes, nodes[parent], nodes[child], label, along=0.4)
 
 
 def effects(result: Result[CausalGraph, Design], figure: Figure) -> None:
-    """Total effects with 95% intervals, in sds of the effect per sd of the cause. Orange ones are not identified."""
-    table, values = results.effect_draws(result.model, result.design, result.draws)
-    scale = dict(zip(result.model.columns, result.design.adjusted.scaling.scale))
-    total = (table["kind"] == "total").to_numpy()
-    table, values = table[total], values[:, total]
-    values = values * (table["cause"].map(scale) / table["effect"].map(scale)).to_numpy(dtype=float)
+    """Total effects, with 95% intervals, in sds of the effect per sd of the cause. Orange ones are not identified."""
+    names, size = Structure.of(result.model).names, len(result.model.columns)
+    found = [effect.estimate for effect in assessed(result)]
+    table = results.effects(result).assign(label=[e.described(names, size)[1] for e in found], unit=[e.unit for e in found])
+    table = table.query("kind != 'direct' and rests_on != 'nothing'")
+    values = table[["mean", "lower", "upper"]].div(table["unit"], axis=0)
     figure.set_size_inches(7.5, 1.1 + 0.28 * len(table))
     axes = figure.subplots()
+    drawing.label_rows(axes, list(table["label"]) or ["none"])
+    # An unbounded interval runs from one side of the plot to the other.
+    reach = 1 + 2 * abs(values.to_numpy(dtype=float)).max(where=np.isfinite(values.to_numpy(dtype=float)), initial=0)
     for row, identified in enumerate(table["identified"]):
-        drawing.intervals(axes, [row], describe(values[:, [row]]), "C0" if identified else "C1")
-    drawing.label_rows(axes, results.labels(table) or ["none"])
+        drawing.intervals(axes, [row], values.iloc[[row]].clip(-reach, reach), "C0" if identified else "C1")
+    if np.isinf(values.to_numpy(dtype=float)).any():
+        axes.set_xlim(-reach, reach)
     axes.set_xlabel("standardised total effect")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from latentzoo.intervals import describe
+from latentzoo.models.causal_graph import checks
 from latentzoo.models.causal_graph.design import Design
-from latentzoo.models.causal_graph.generative import source_names
+from latentzoo.models.causal_graph.effects import assessed, estimates
+from latentzoo.models.causal_graph.generative import covariances, source_names
 from latentzoo.models.causal_graph.structure import KINDS, Structure, edge_texts
 from latentzoo.models.pairwise import above_diagonal, pair_labels
 from latentzoo.models.records import Draws, Quantity, Result
@@ -17,71 +18,85 @@ from latentzoo.models.records import Draws, Quantity, Result
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
 
-
-def effect_draws(model: CausalGraph, design: Design, draws: Draws) -> tuple[pd.DataFrame, np.ndarray]:
-    """One row for each value of each effect, and its draws (draws, rows) in the data's units."""
-    structure, scale = Structure.of(model), design.adjusted.scaling.scale
-    values = structure.member_effects(structure.layout.weights(draws["weight_raw"]))
-    for twins in structure.twins():
-        # A chain may pass between members that have the same edges. Sorting keeps each draw's set whole.
-        flat = values[:, twins].reshape(len(values), len(twins), -1)
-        order = np.argsort(flat[..., np.median(np.ptp(flat, axis=1), axis=0).argmax()], axis=1)
-        values[:, twins] = np.take_along_axis(values[:, twins], order[..., None, None, None], axis=1)
-    values = values.round(12) * scale[:, None] / scale
-    rows, columns = [], [np.zeros((len(values), 0))]
-    for e, plain in zip(structure.effects, structure.by_covariances):
-        identified = len(e.members) == 1 and (plain or design.gaussian <= 1)
-        rows += [
-            (model.columns[e.cause], model.columns[e.effect], KINDS[e.kind], member + 1, len(e.members), identified)
-            for member in e.members
-        ]
-        columns.append(values[:, e.members, e.kind, e.effect, e.cause])
-    return pd.DataFrame(rows, columns=["cause", "effect", "kind", "member", "values", "identified"]), np.hstack(columns)
-
-
-def labels(table: pd.DataFrame) -> list[str]:
-    return [f"{row.cause} -> {row.effect}" + f" | member {row.member}" * (row.values > 1) for row in table.itertuples()]
+_POSTERIOR = ["cause", "effect", "kind", "member", "mean", "sd", "lower", "upper", "identified", "rests_on"]
+_REGRESSIONS = ["ols", "ols_se", "tsls", "tsls_se", "first_stage_f"]
 
 
 def quantities(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
-    table, values = effect_draws(model, design, draws)
-    found = {
-        f"{kind}_effect": Quantity(values[:, table["kind"] == kind], {kind: labels(table[table["kind"] == kind])})
-        for kind in KINDS
-    }
-    seen = Structure.of(model).layout.loadings(draws["weight_raw"], draws["noise_sd_raw"])[1]
-    sd = np.linalg.norm(seen, axis=2)
-    if not draws["weight_raw"].size:
+    structure, seen = Structure.of(model), covariances(model, design, data, draws).seen
+    sd = np.sqrt(np.diagonal(seen, axis1=1, axis2=2))
+    if not structure.graph.edges.any():
         return {"sd": Quantity(sd * design.adjusted.scaling.scale, {"column": model.columns})}
-    unit = seen / sd[:, :, None]
-    return found | {"correlation": Quantity(above_diagonal(unit @ unit.mT), {"pair": pair_labels(model.columns)})}
+    by_kind: dict[str, dict[str, np.ndarray]] = {kind: {} for kind in (*KINDS, "hidden")}
+    for e in estimates(model, design, draws):
+        if e.rests_on != "nothing":
+            kind, label = e.described(structure.names, len(model.columns))
+            by_kind[kind][label] = e.draws
+    found = {f"{kind}_effect": Quantity(np.transpose([*own.values()]), {kind: list(own)}) for kind, own in by_kind.items()}
+    correlation = above_diagonal(seen / sd[:, :, None] / sd[:, None, :])
+    return found | {"correlation": Quantity(correlation, {"pair": pair_labels(model.columns)})}
+
+
+def intervals(model: CausalGraph, result: Result[CausalGraph, Design], probability: float) -> dict[str, tuple]:
+    names, size = Structure.of(model).names, len(model.columns)
+    weak = (effect for effect in assessed(result) if effect.weak)
+    return {"{}_effect[{}]".format(*effect.estimate.described(names, size)): effect.interval(probability) for effect in weak}
 
 
 def effects(result: Result[CausalGraph, Design]) -> pd.DataFrame:
-    """Direct and total effects. One that differs between members of the class has a row for each of its values."""
-    table, values = effect_draws(result.model, result.design, result.draws)
-    return table[["cause", "effect", "kind", "member"]].assign(**describe(values), identified=table["identified"])
+    """Direct and total effects, and those of hidden variables, beside least squares (ols) and two-stage least
+    squares (tsls) with robust errors. An effect that differs between members of the class has a row for each value.
+    """
+    model, design, structure = result.model, result.design, Structure.of(result.model)
+    values, absorbed = design.adjusted.complete(result.data), 1 + len(design.adjusted.predictors.terms)
+    gaussian, rows = design.cumulants is not None and design.cumulants.gaussian > 1, []
+    for effect in assessed(result):
+        e = effect.estimate
+        supported = structure.covariances_identify[e.kind, e.effect, e.cause] or not gaussian
+        rows.append(
+            [
+                structure.names[e.cause],
+                structure.names[e.effect],
+                e.described(structure.names, len(model.columns))[0],
+                e.member + 1,
+                e.draws.mean(),
+                e.draws.std(ddof=1),
+                *effect.interval(0.95),
+                bool(e.values == 1 and e.rests_on != "nothing" and supported and not effect.weak),
+                e.rests_on,
+                *(
+                    e.unit * number
+                    for equation in (effect.least_squares, effect.two_stage)
+                    for number in (equation.estimate(values, absorbed) if equation else (np.nan, np.nan))
+                ),
+                effect.reduced.first_stage_f() if effect.reduced else np.nan,
+            ]
+        )
+    return pd.DataFrame(rows, columns=_POSTERIOR + _REGRESSIONS).astype({"identified": bool})
 
 
 def answer(model: CausalGraph, result: Result[CausalGraph, Design]) -> str:
-    table, sentences = effects(result).query("kind == 'direct'"), []
-    for (cause, effect), own in list(table.groupby(["cause", "effect"], sort=False))[:6]:
-        values = " or ".join(
-            f"{row.mean:.3g} (95% interval {row.lower:.3g} to {row.upper:.3g})" for row in own.itertuples()
-        )
-        doubt = (
-            ", and the data cannot say which"
-            if len(own) > 1
-            else ""
-            if own["identified"].all()
-            else ", but this is not identified"
-        )
-        sentences.append(f"{cause} on {effect}: {values}{doubt}")
-    return (
-        f"Direct effects, if the graph is right. {'; '.join(sentences)}."
-        if sentences
-        else "In this graph no column affects another."
-    )
+    table = effects(result).assign(weak=[effect.weak for effect in assessed(result)]).query("kind != 'total'")
+    shown = table.query("kind == 'direct'") if (table["kind"] == "direct").any() else table
+    if shown.empty:
+        return "In this graph no column affects another."
+    each = [f"{cause} on {effect}: {_value(own)}" for (cause, effect), own in shown.groupby(["cause", "effect"], sort=False)]
+    bases = " and ".join(dict.fromkeys(shown.query("rests_on != 'nothing'")["rests_on"]))
+    refuted = "" if checks.independence(result).ok else " But the data do not fit this graph: see the checks."
+    return f"Direct effects, if the graph is right, from {bases}. {'; '.join(each[:6])}.{refuted}"
+
+
+def _value(rows: pd.DataFrame) -> str:
+    first: Any = next(rows.itertuples())
+    if first.rests_on == "nothing":
+        return "not identified"
+    if first.weak:
+        reach = "any value" if np.isinf(first.lower) else f"{first.lower:.3g} to {first.upper:.3g}"
+        return f"weakly identified, so its 95% interval holds {reach}"
+    values = " or ".join(f"{x.mean:.3g} (95% interval {x.lower:.3g} to {x.upper:.3g})" for x in rows.itertuples())
+    if len(rows) > 1:
+        return f"{values}, and the data cannot say which"
+    return values if first.identified else f"{values}, but this is not identified"
 
 
 def notes(model: CausalGraph, design: Design) -> list[str]:
@@ -97,5 +112,9 @@ def members(result: Result[CausalGraph, Design]) -> pd.DataFrame:
 
 def sources(result: Result[CausalGraph, Design]) -> pd.DataFrame:
     """The skew and excess kurtosis of each independent source, at the best fit. Both are 0 for a Gaussian."""
-    skew, kurtosis = result.design.solution.shapes
-    return pd.DataFrame({"source": source_names(Structure.of(result.model)), "skew": skew, "kurtosis": kurtosis})
+    structure, fitted = Structure.of(result.model), result.design.cumulants
+    if fitted is None:
+        return pd.DataFrame(columns=["source", "skew", "kurtosis"])
+    skew, kurtosis = fitted.solution.shapes
+    table = pd.DataFrame({"source": source_names(structure.names, structure.layout), "skew": skew, "kurtosis": kurtosis})
+    return table.drop(index=fitted.given).reset_index(drop=True)

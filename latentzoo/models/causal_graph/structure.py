@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,45 +15,28 @@ import pandas as pd
 from latentzoo.errors import InputError, listing, unknown
 from latentzoo.identification.equivalence import Choice, effects, equivalent_models, signature
 from latentzoo.identification.graphs import ZERO, Graph, reachable
+from latentzoo.models.causal_graph import paths
+from latentzoo.models.causal_graph.layout import Layout
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
 
 MOST_COLUMNS = 9
 MOST_HIDDEN = 6
+MOST_CONFOUNDED = 12
 KINDS = ("direct", "total")
 
 
-class Layout(NamedTuple):
-    """A graph for the kernels. Its parameters are the edges' weights, then the sds of the sources that have one."""
+class GraphFields(NamedTuple):
+    """The fields of a model that decide its structure, as a key for the cache."""
 
-    edges: np.ndarray
-    """(edges, 2): child and parent."""
-    errors: np.ndarray
-    """The measured columns that have children. Sources are every variable's noise, then these errors."""
-    sizes: np.ndarray
-    """The numbers of columns and of variables. Hidden variables' noises have sd 1."""
-
-    @classmethod
-    def of(cls, edges: np.ndarray, measured: np.ndarray) -> Layout:
-        errors = np.flatnonzero(measured & edges[:, : len(measured)].any(axis=0))
-        return cls(np.ascontiguousarray(np.argwhere(edges)), errors, np.array([len(measured), len(edges)]))
-
-    def weights(self, flat: np.ndarray) -> np.ndarray:
-        """Keeps leading axes."""
-        matrix = np.zeros((*flat.shape[:-1], self.sizes[1], self.sizes[1]))
-        matrix[..., *self.edges.T] = flat
-        return matrix
-
-    def loadings(self, flat: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From unit-variance sources to the variables' true values, and to the columns."""
-        (columns, count), lead = self.sizes, flat.shape[:-1]
-        own = np.concatenate([sd[..., :columns], np.ones((*lead, count - columns))], axis=-1)
-        true = np.zeros((*lead, count, count + len(self.errors)))
-        true[..., :count] = np.linalg.inv(np.eye(count) - self.weights(flat)) * own[..., None, :]
-        seen = true[..., :columns, :].copy()
-        seen[..., self.errors, count + np.arange(len(self.errors))] = sd[..., columns:]
-        return true, seen
+    observed: tuple[str, ...]
+    measured: tuple[str, ...]
+    hidden: tuple[str, ...]
+    edges: tuple[str, ...]
+    covariates: tuple[str, ...]
+    required: tuple[str, ...]
+    forbidden: tuple[str, ...]
 
 
 class Effect(NamedTuple):
@@ -63,18 +47,35 @@ class Effect(NamedTuple):
     """One member for each value that it takes."""
 
 
-def parse_edges(texts: Sequence[str], names: Sequence[str]) -> np.ndarray:
-    """[i, j]: whether there is an edge j -> i."""
-    edges = np.zeros((len(names), len(names)), bool)
+def _arrows(texts: Sequence[str], names: Sequence[str]) -> Iterator[tuple[int, str, int]]:
     for text in texts:
-        chain = [part.strip() for part in text.split("->")]
-        if len(chain) < 2 or not all(chain):
-            raise InputError(f"The edge {text!r} must be written like 'x -> y'.")
-        for name in chain:
+        parts = [part.strip() for part in re.split("(<?->)", text)]
+        if len(parts) < 3 or not all(parts):
+            raise InputError(f"The edge {text!r} must be written like 'x -> y' or 'x <-> y'.")
+        for name in parts[::2]:
             if name not in names:
                 raise unknown("observed, measured or hidden variable", name, names)
-        for parent, child in pairwise(chain):
-            edges[names.index(child), names.index(parent)] = True
+        for arrow, (left, right) in zip(parts[1::2], pairwise(parts[::2])):
+            yield names.index(left), arrow, names.index(right)
+
+
+def parse_edges(texts: Sequence[str], names: Sequence[str]) -> np.ndarray:
+    """[i, j]: whether there is an edge j -> i. Each pair `a <-> b` adds a variable, which is their common cause."""
+    arrows = list(_arrows(texts, names))
+    confounded = sorted({tuple(sorted([left, right])) for left, arrow, right in arrows if arrow == "<->"})
+    edges = np.zeros((len(names) + len(confounded),) * 2, bool)
+    for parent, arrow, child in arrows:
+        edges[child, parent] |= arrow == "->"
+    for cause, pair in enumerate(confounded, start=len(names)):
+        edges[list(pair), cause] = True
+    return edges
+
+
+def parse_known(texts: Sequence[str], columns: Sequence[str]) -> np.ndarray:
+    """`required` or `forbidden` edges."""
+    edges = parse_edges(texts, columns)
+    if len(edges) > len(columns):
+        raise InputError(f"`required` and `forbidden` take only edges like 'x -> y', not {listing(texts)}.")
     return edges
 
 
@@ -84,12 +85,19 @@ def refuse_cycles(edges: np.ndarray, names: Sequence[str]) -> None:
 
 
 def edge_texts(edges: np.ndarray, names: Sequence[str]) -> list[str]:
-    return [f"{names[parent]} -> {names[child]}" for parent, child in np.argwhere(edges.T)]
+    """The cause behind `a <-> b` is written so, if its children are still those two."""
+    texts = []
+    for parent in np.flatnonzero(edges.any(axis=0)):
+        children = [names[child] for child in np.flatnonzero(edges[:, parent])]
+        is_pair = " <-> " in names[parent] and len(children) == 2
+        texts += [" <-> ".join(children)] if is_pair else [f"{names[parent]} -> {child}" for child in children]
+    return texts
 
 
 @dataclass(frozen=True)
 class Structure:
     names: list[str]
+    """The columns, then the hidden variables. The cause behind `a <-> b` has that for its name."""
     graph: Graph
     """Canonical, with generic weights."""
     required: np.ndarray
@@ -97,7 +105,12 @@ class Structure:
 
     @classmethod
     def of(cls, model: CausalGraph) -> Structure:
-        columns, names = model.columns, [*model.columns, *model.hidden]
+        return _known_structure(GraphFields(*(tuple(getattr(model, name)) for name in GraphFields._fields)))
+
+    @classmethod
+    def _of(cls, model: GraphFields) -> Structure:
+        columns = [*model.observed, *model.measured]
+        names = [*columns, *model.hidden]
         if repeated := {name for name in names if [*names, *model.covariates].count(name) > 1}:
             raise InputError(
                 f"{listing(sorted(repeated))} is declared twice. A variable is observed, measured, hidden "
@@ -110,14 +123,17 @@ class Structure:
                 f"columns and up to {MOST_HIDDEN} hidden variables; other columns can be `covariates`."
             )
         edges = parse_edges(model.edges, names)
+        if len(edges) - len(names) > MOST_CONFOUNDED:
+            raise InputError(f"The limit is {MOST_CONFOUNDED} pairs joined by '<->'. Give some a `hidden` cause instead.")
+        names += [" <-> ".join(names[i] for i in np.flatnonzero(children)) for children in edges.T[len(names) :]]
         refuse_cycles(edges, names)
         graph, kept = Graph.generic(edges, np.isin(columns, model.measured)).canonical()
         # Paths through a hidden variable leave proportional weights, but the fit takes each edge as free.
         graph = Graph.generic(graph.edges, graph.measured)
         found = cls(
-            [*columns, *(model.hidden[h] for h in kept)],
+            [*columns, *(names[len(columns) + h] for h in kept)],
             graph,
-            *(parse_edges(x, columns) for x in (model.required, model.forbidden)),
+            *(parse_known(x, columns) for x in (model.required, model.forbidden)),
         )
         if not found.admits(graph.edges):
             raise InputError("`edges` lacks a `required` edge, or has a `forbidden` one. Make them agree.")
@@ -162,31 +178,31 @@ class Structure:
         return found
 
     @cached_property
+    def covariances_identify(self) -> np.ndarray:
+        """Shape (kinds, effect, cause), over all variables."""
+        return paths.identified(paths.path_model(self.graph))
+
+    @cached_property
     def by_covariances(self) -> np.ndarray:
-        """For each of `effects`, whether no change of the parameters moves it without moving a covariance."""
-        layout, count = self.layout, len(self.layout.edges)
-        at = np.concatenate(
-            [self.graph.weights[*layout.edges.T], np.linspace(0.7, 1.2, self.graph.columns + len(layout.errors))]
-        )
-        steps = at + 1e-20j * np.eye(len(at))
-        weights = layout.weights(steps.real[:, :count]) + 1j * layout.weights(steps.imag[:, :count])
-        size, hidden = self.graph.columns, len(self.names) - self.graph.columns
-        mixing = (
-            np.linalg.inv(np.eye(len(self.names)) - weights)[:, :size]
-            * np.pad(steps[:, count : count + size], ((0, 0), (0, hidden)), constant_values=1)[:, None]
-        )
-        covariance = mixing @ mixing.mT
-        covariance[:, layout.errors, layout.errors] += steps[:, count + size :] ** 2
-        directions, strengths, _ = np.linalg.svd(covariance.imag.reshape(len(at), -1) * 1e20)
-        free = directions[:, np.sum(strengths > 1e-7) :]
-        slopes = effects(weights, size).imag * 1e20
-        return np.array(
-            [
-                len(e.members) == 1 and np.all(abs(slopes[:, e.kind, e.effect, e.cause] @ free) < 1e-6)
-                for e in self.effects
-            ],
-            dtype=bool,
-        )
+        """For each of `effects`."""
+        known = self.covariances_identify
+        return np.array([len(e.members) == 1 and known[e.kind, e.effect, e.cause] for e in self.effects], dtype=bool)
+
+    @cached_property
+    def shared_hidden(self) -> list[int]:
+        """The hidden variables that have the same direct effects in every member, up to sign."""
+        size = self.graph.columns
+        own, others = abs(self.graph.weights[:size]), [abs(graph.weights[:size, size:]) for _, graph in self.others]
+        return [
+            h
+            for h in range(size, len(self.names))
+            if all((abs(other - own[:, [h]]) < ZERO).all(axis=0).any() for other in others)
+        ]
+
+    def without(self, absent: np.ndarray) -> Structure:
+        """The same variables, less the marked ones of `layout.edges`."""
+        edges = self.layout.weights(1.0 * ~absent) > 0
+        return replace(self, graph=Graph.generic(edges, self.graph.measured), required=np.zeros_like(self.required))
 
     def twins(self) -> list[list[int]]:
         """Sets of members that have the same edges, and differ only in their weights."""
@@ -201,3 +217,6 @@ class Structure:
             for e, plain in zip(self.effects, self.by_covariances)
         ]
         return pd.DataFrame(rows, columns=["cause", "effect", "kind", "identified", "values", "by_covariances"])
+
+
+_known_structure = lru_cache(32)(Structure._of)
