@@ -21,8 +21,9 @@ from latentzoo.inference.engine import Settings, run
 from latentzoo.intervals import TAILS
 from latentzoo.models.causal_graph import CausalGraph, checks
 from latentzoo.models.causal_graph.adjustment import Adjusted
-from latentzoo.models.causal_graph.design import COARSE, LEAST_CUMULANT_ROWS, count_values, gaussian_directions, learn
+from latentzoo.models.causal_graph.design import COARSE, LEAST_CUMULANT_ROWS, count_values, learn
 from latentzoo.models.causal_graph.effects import assessed
+from latentzoo.models.causal_graph.gaussianity import gaussian_copula, gaussian_directions
 from latentzoo.models.causal_graph.packing import evidence
 from latentzoo.models.causal_graph.search import EXPANSIONS, Candidate, Search, Space
 from latentzoo.models.causal_graph.structure import Structure, edge_texts, parse_known, refuse_cycles
@@ -188,6 +189,15 @@ def discover(
     # Where even the best graph misfits, differences between graphs count for that much less.
     dispersion = max(classes[0].solution.misfit / max(len(cumulants.order) - classes[0].parameters, 1), 1)
     probabilities = softmax([-(c.solution.misfit / dispersion + c.score - c.solution.misfit) / 2 for c in classes])
+    size = len(names)
+    learned = classes[probabilities.argmax()].edges[:size, :size] & ~space.required & ~space.forbidden.T & ~space.roots
+    if learned.any() and gaussian_copula(values, given):
+        message = (
+            "On some scale of each column, such as its logarithm, these data are jointly normal. Their skew may then "
+            "come from the scale alone, and is no evidence of direction. Give the graph to lz.CausalGraph."
+        )
+        reason = "monotone functions of Gaussian data fit as well, and those have no direction."
+        return Discovery([], [], (Finding(gaussian.name, False, message), coding, used), seed, reason)
     rooted = [f"{parent} -> {root}" for root in names[given] for parent in names if parent != root]
     known = replace(empty, forbidden=[*forbidden, *rooted], moments="higher")
     fits: dict[int, Fit] = {}
@@ -206,19 +216,31 @@ def discover(
             return Discovery([], [], (verdict, gaussian, coding, used), seed, reason)
 
     best, shown = next(iter(fits.values())), probabilities[list(fits)] / probabilities.sum()
-    certainty = f"The leading class has probability {shown[0]:.0%}, and the {len(fits)} shown have {shown.sum():.0%} together."
+    certainty = _certainty(shown, [classes[i].edges[:size, :size] for i in fits], empty.columns)
     findings = (
         best.check()["convergence"],
         gaussian,
         coding,
         _verdict(best),
-        Finding("certainty", shown[0] >= 0.5, certainty + ("" if shown[0] >= 0.5 else " The data do not single out a graph.")),
+        certainty,
         best.check()["equivalent graphs"],
         best.check()["weak identification"],
         used,
     )
-    assumed = f"That nothing here causes {listing(names[given])} is assumed, not found." if len(given) else ""
-    return Discovery(list(fits.values()), shown.tolist(), findings, seed, assumed)
+    caveats = [certainty.message] * (not certainty.ok)
+    caveats += [f"That nothing here causes {listing(names[given])} is assumed, not found."] * bool(len(given))
+    return Discovery(list(fits.values()), shown.tolist(), findings, seed, " ".join(caveats))
+
+
+def _certainty(probabilities: np.ndarray, edges: list[np.ndarray], columns: list[str]) -> Finding:
+    top, covered = probabilities[0], probabilities.sum()
+    message = f"The leading class has probability {top:.0%}, and the {len(edges)} shown have {covered:.0%} together."
+    turned = edge_texts(edges[0] & (np.tensordot(probabilities, edges, 1).T >= 0.05), columns)
+    if turned:
+        message += f" The direction of {listing(turned)} is in doubt."
+    elif top < 0.5:
+        message += " The data do not single out a graph."
+    return Finding("certainty", top >= 0.5 and not turned, message)
 
 
 def _verdict(found: Fit) -> Finding:

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtrc
 
 from latentzoo.errors import InputError, listing
 from latentzoo.models.causal_graph.adjustment import Adjusted
 from latentzoo.models.causal_graph.covariances import PathFit, fit_paths
 from latentzoo.models.causal_graph.descent import Solution, best_fit, random_start
+from latentzoo.models.causal_graph.gaussianity import gaussian_directions
 from latentzoo.models.causal_graph.layout import PathModel
-from latentzoo.models.causal_graph.packing import evidence
+from latentzoo.models.causal_graph.packing import evidence_for_estimates
 from latentzoo.models.causal_graph.paths import weakest
 from latentzoo.models.causal_graph.search import count_parameters
 from latentzoo.models.causal_graph.structure import Structure, parse_edges
@@ -25,9 +26,6 @@ if TYPE_CHECKING:
 
 LEAST_CUMULANT_ROWS = 100
 STARTS = 30
-# A direction's cumulants must stand ten standard errors from zero. As with a weak instrument, a signal that is
-# merely significant would let slight failures of independence decide the answer.
-LEAST_STRENGTH = 100
 # Staiger and Stock's rule for the first stage's F. Other weights are held to it by their squared z.
 LEAST_F = 10
 # The shape of a column with no more values than a scale from 0 to 10 comes from its coding.
@@ -83,20 +81,6 @@ class Design:
         return fit_paths(self.covariances.paths, self.adjusted.complete(data), self.adjusted.leverage(data), rng)
 
 
-def gaussian_directions(values: np.ndarray, given: np.ndarray) -> int:
-    """How many orthogonal directions of the whitened residuals take part in no clear third or fourth cumulant."""
-    values = np.delete(values - values[:, given] @ np.linalg.lstsq(values[:, given], values)[0], given, axis=1)
-    (rows, size), eye = values.shape, np.eye(values.shape[1])
-    white = values @ np.linalg.inv(np.linalg.cholesky(values.T @ values / rows)).T
-    pairs = (white[:, :, None] * white[:, None, :]).reshape(rows, -1)
-    third, fourth = white.T @ pairs / rows, (pairs.T @ pairs / rows).reshape((size,) * 4)
-    fourth -= sum(np.einsum(f"{pairing}->abcd", eye, eye) for pairing in ("ab,cd", "ac,bd", "ad,bc"))
-    strength = rows * (third @ third.T / 6 + fourth.reshape(size, -1) @ fourth.reshape(size, -1).T / 24)
-    # In Gaussian data the trace is chi-square. Each direction may have twice its share of a rare value of it.
-    count = size * (size + 1) * (size + 2) * (size + 7) / 24
-    return int(np.sum(np.linalg.eigvalsh(strength) < max(2 * chdtri(count, 0.001) / size, LEAST_STRENGTH)))
-
-
 def count_values(model: CausalGraph, data: pd.DataFrame) -> np.ndarray:
     """Of each column, in the complete rows."""
     counts = data[model.columns].dropna().nunique()
@@ -146,7 +130,7 @@ def _obstacle(binary: np.ndarray, rows: int) -> str:
 def _fit_cumulants(
     structure: Structure, values: np.ndarray, given: np.ndarray, known: Sequence[Solution], rng: np.random.Generator
 ) -> CumulantFit:
-    sample, correlation = evidence(values, given), values.T @ values / len(values)
+    sample, correlation = evidence_for_estimates(values, given)[0], values.T @ values / len(values)
     starts = [random_start(structure.graph.edges, correlation, rng) for _ in range(STARTS)]
     solution = best_fit(sample, structure.layout, [*((s.weights, s.sd) for s in known), *starts], 100)
     misfit = Misfit(solution.misfit, len(sample.order) - count_parameters(structure.layout))
