@@ -166,7 +166,10 @@ def _design(name, seed):
     fit = harness.quiet_fit(model, pd.DataFrame(columns), seed)
     row = fit.table("effects").query("kind == 'direct'").iloc[-1]
     found = {"covered": row["lower"] < 0.5 < row["upper"], "converged": fit.converged}
-    return found | {"weak": not fit.check()["weak identification"].ok, "refuted": not fit.check()["independent sources"].ok}
+    return found | {
+        "weak": not fit.check()["weak identification"].ok,
+        "refuted": not fit.check()["independent sources"].ok,
+    }
 
 
 def designs():
@@ -217,7 +220,13 @@ CARD = ["exper", "expersq", "black", "south", "smsa"]
 STUDIES = {
     "STAR": (("AER", "STAR"), "mathk", "small", [], []),
     "NSW": (("wooldridge", "jtrain2"), "re78", "train", [], []),
-    "Angrist and Evans": (("wooldridge", "labsup"), "hours", "kids", ["samesex"], ["nonmomi", "educ", "age", "agesq", "black", "hispan"]),
+    "Angrist and Evans": (
+        ("wooldridge", "labsup"),
+        "hours",
+        "kids",
+        ["samesex"],
+        ["nonmomi", "educ", "age", "agesq", "black", "hispan"],
+    ),
     "Mroz": (("wooldridge", "mroz"), "lwage", "educ", ["fatheduc", "motheduc"], ["exper", "expersq"]),
     "401(k)": (("wooldridge", "k401ksubs"), "nettfa", "p401k", ["e401k"], ["inc", "age"]),
     "Card": (("wooldridge", "card"), "lwage", "educ", ["nearc4"], CARD),
@@ -351,7 +360,15 @@ def pairs():
             outcome = f"not run ({error})"
         else:
             edges = found.table("graphs")["edges"][0] if found.best else None
-            outcome = f"no graph named: {found.check().problems[0].name}" if edges is None else "right" if "x -> y" in edges else "backwards" if "y -> x" in edges else "no edge between them"
+            outcome = (
+                f"no graph named: {found.check().problems[0].name}"
+                if edges is None
+                else "right"
+                if "x -> y" in edges
+                else "backwards"
+                if "y -> x" in edges
+                else "no edge between them"
+            )
             outcome += ", with a failed check" * bool(found.best and not found.check().ok)
         outcomes.setdefault(outcome, []).append((package, table, cause, effect))
     rows = [

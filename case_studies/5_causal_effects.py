@@ -48,7 +48,7 @@ show(obvious)
 # ```
 #
 # So the columns are a linear mixture of independent noises. In PyMC each noise gets a flexible law. `lz.fit` assumes
-# none, and matches the data's cumulants of orders two to four.
+# none. It matches the data's covariances if they identify the effect, and otherwise the cumulants up to the fourth.
 
 # %%
 study = studies["union"]
@@ -123,15 +123,20 @@ model = lz.CausalGraph(
 )
 card = lz.fit(model, men, seed=1, draws=DRAWS)
 show(card.answer(), card.plot("graph"))
+show(
+    card.table("effects").query("kind == 'direct'")[
+        ["cause", "effect", "mean", "sd", "ols", "tsls", "tsls_se", "first_stage_f"]
+    ]
+)
 
 # %% [markdown]
 # ## Predictive checks
 #
-# A linear graph implies that the noises are independent, and the higher cumulants test that. We also ask whether these
+# One instrument leaves nothing to test the graph with, but its strength can be checked. We also ask whether these
 # data could have found the graph by themselves.
 
 # %%
-show(verdict(card), card.check()["data"].message)
+show(verdict(card), card.check()["weak identification"].message)
 show("> " + lz.discover(men, observed=["nearc4", "educ", "lwage"], covariates=covariates, seed=1).answer())
 
 # %% [markdown]
@@ -147,7 +152,7 @@ show(
 )
 
 # %% [markdown]
-# Here the higher cumulants add nothing, so the answer rests on the instrument, as Card's did: a college nearby must
+# The answer rests on the instrument, as Card's did: a college nearby must
 # affect wages only through schooling. Non-Gaussian noise can replace such assumptions, but it takes strongly
 # non-Gaussian data, many rows, and effects that are linear and the same for everyone.
 #

@@ -83,7 +83,8 @@ class Discovery:
     def _averaged(self) -> pd.DataFrame:
         """A graph without an effect counts it as zero. One that is a set in any graph gets bounds, but no mean."""
         each = [
-            (f.table("effects"), np.transpose([effect.estimate.draws for effect in assessed(f.result)])) for f in self.fits
+            (f.table("effects"), np.transpose([effect.estimate.draws for effect in assessed(f.result)]))
+            for f in self.fits
         ]
         shares, rows = np.array(self.probabilities) / max(sum(self.probabilities), 1e-12), []
         keys = (table.query("kind != 'hidden'")[_EFFECT].itertuples(index=False, name=None) for table, _ in each)
@@ -168,7 +169,10 @@ def discover(
     # In the order of their names, so that the order in which they were given changes nothing.
     empty = replace(empty, observed=sorted(empty.observed), measured=sorted(empty.measured))
     required, forbidden = ([x] if isinstance(x, str) else list(x) for x in (required, forbidden))
-    values, counts = Adjusted.learn(table.used, empty.columns, empty.covariates).complete(table.used), count_values(empty, table.used)
+    values, counts = (
+        Adjusted.learn(table.used, empty.columns, empty.covariates).complete(table.used),
+        count_values(empty, table.used),
+    )
     space, names = _space(empty, counts, required, forbidden, max_hidden), np.array(empty.columns)
     if len(values) < LEAST_CUMULANT_ROWS:
         raise InputError(f"{len(values)} rows are complete, and the search needs at least {LEAST_CUMULANT_ROWS}.")
@@ -249,7 +253,8 @@ def _verdict(found: Fit) -> Finding:
     untested = [test.columns for test in checks.source_tests(found.result) if np.isnan(test.p_value)]
     if fit.ok and untested:
         message = (
-            f"The best graph gives {listing(columns[list(untested[0])])} so many sources that their independence cannot "
+            f"The best graph gives {listing(columns[list(untested[0])])} so many sources that their independence "
+            "cannot "
             "be tested. Add a column, lower `max_hidden`, or give the graph to lz.CausalGraph."
         )
         return Finding(fit.name, False, message)

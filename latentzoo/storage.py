@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from latentzoo import migration
 from latentzoo.data.columns import Table
 from latentzoo.errors import InputError
 from latentzoo.models import fields, registry
 from latentzoo.models.records import Finding, Result, Run
 from latentzoo.output import replacing
 
-FORMAT = 1
+FORMAT = 2
 _LIBRARIES = ("latentzoo", "pymc", "pytensor", "nutpie", "numba", "numpy", "arviz")
 
 
@@ -61,9 +62,8 @@ def write(run: Run, table: Table, path: str | os.PathLike) -> None:
         "versions": ", ".join(f"{name} {version(name)}" for name in _LIBRARIES),
     }
     tree["diagnostics"] = run.diagnostics
-    tree["parameters"] = xr.Dataset(
-        {name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in result.draws.items()}
-    )
+    for group, draws in {"parameters": result.draws, "sampled": result.sampled or {}}.items():
+        tree[group] = xr.Dataset({name: ([f"{name}_{axis}" for axis in range(x.ndim)], x) for name, x in draws.items()})
     rows = table.index.set_names([f"index_{level}" for level in range(table.index.nlevels)]).to_frame(index=False)
     rows["keep"] = table.keep
     if table.ids is not None:
@@ -97,7 +97,6 @@ def _restore(tree: xr.DataTree) -> tuple[Run, Table]:
     header = msgspec.json.decode(tree.attrs["header"], type=_Header)
     model = registry.from_mapping(header.model)
     (design_type,) = get_args(type(model).__orig_bases__[0])  # type: ignore[attr-defined]
-    design = msgspec.convert(header.design, design_type, dec_hook=_decode)
 
     frame, rows = (pd.read_parquet(io.BytesIO(tree["data"][name].to_numpy())) for name in ("columns", "rows"))
     index = rows.set_index(list(rows.filter(like="index_"))).index.set_names(header.index_names)
@@ -109,7 +108,13 @@ def _restore(tree: xr.DataTree) -> tuple[Run, Table]:
         tree[name].to_dataset() if name in tree.children else xr.Dataset()
         for name in ("posterior", "sample_stats", "diagnostics")
     )
-    result = Result(model, design, table.used, draws, posterior, int(header.seed))
+    if tree.attrs["latentzoo_format"] == 1:
+        model, content, draws = migration.from_format_1(model, header.design, draws)
+    else:
+        content = header.design
+    design = msgspec.convert(msgspec.to_builtins(content, enc_hook=_encode), design_type, dec_hook=_decode)
+    sampled = {str(name): x.to_numpy() for name, x in tree["sampled"].items()} if "sampled" in tree.children else {}
+    result = Result(model, design, table.used, draws, posterior, int(header.seed), sampled or None)
     return Run(result, header.method, statistics, diagnostics, header.findings), table
 
 

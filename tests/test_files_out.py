@@ -76,14 +76,15 @@ def test_a_damaged_foreign_or_newer_file_is_named(fitted, tmp_path):
         lz.load(tmp_path / "other.nc")
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_fits_in_format_one_open_whole(name, tmp_path):
+@pytest.mark.parametrize("name", [*MODELS, "causal-graph-covariances"])
+def test_fits_in_format_one_give_what_they_gave(name, tmp_path):
     folder = Path(__file__).parent / "format-1"
-    fit = lz.load(folder / f"{name}.nc")
-    expected = pd.read_csv(folder / "expected.csv", index_col=0).loc[name]
-    assert fit.summary()["mean"].iloc[0] == pytest.approx(expected["first_mean"])
-    assert fit.scores().iloc[0, 0] == pytest.approx(expected["first_score"], abs=0.02)
-    assert np.isfinite(fit.predict(fit.result.data[:3])).all(axis=None)
+    lz.load(folder / f"{name}.nc").save(tmp_path / "again.nc")
+    for fit in map(lz.load, [folder / f"{name}.nc", tmp_path / "again.nc"]):
+        tables = {"summary": fit.summary(), "scores": fit.scores(), "predict": fit.predict()}
+        expected = pd.read_csv(folder / "expected.csv").query("fit == @name")
+        found = [tables[x.table][x.column].iloc[x.row] for x in expected.itertuples()]
+        np.testing.assert_allclose(found, expected["value"], rtol=1e-5, atol=1e-6)
     fit.report(tmp_path / "report.html")
 
 

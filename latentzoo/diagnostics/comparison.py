@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,14 +35,15 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         alike = table.shape == tables[0].shape and table.columns.equals(tables[0].columns)
         if not (alike and np.allclose(table, tables[0], equal_nan=True)):
             raise InputError(f"The fit {name!r} models other cells than the first. Fit the same columns and rows.")
-    offered = [_scores(found.result) for found in fits.values()]
+    results = [_comparable(found.result, [other.result for other in fits.values()]) for found in fits.values()]
+    offered = [_scores(result) for result in results]
     scored = next((name for name in offered[0] if all(name in others for others in offered)), None)
     if scored is None:
         kinds = listing(dict.fromkeys(list(scores)[-1] for scores in offered))
         raise InputError(f"These fits are scored on different things, so they do not compare: {kinds}.")
     each = {
-        name: _blocks(found.result) if scored == _SERIES else _loo(found.result.as_sampled(), scores[scored])
-        for (name, found), scores in zip(fits.items(), offered)
+        name: _blocks(result) if scored == _SERIES else _loo(result, scores[scored])
+        for name, result, scores in zip(fits, results, offered)
     }
     best = max((rows for rows, _ in each.values()), key=np.sum)
     rows = {
@@ -74,14 +76,25 @@ def prior_sensitivity(result: Result) -> pd.DataFrame:
     name = next(iter(result.posterior))
     with _quietly():
         distance = (
-            az.psense(with_groups(result.as_sampled(), ["log_prior"]), var_names=[name], group="prior")[name].to_numpy().ravel()
+            az.psense(with_groups(result.as_sampled(), ["log_prior"]), var_names=[name], group="prior")[name]
+            .to_numpy()
+            .ravel()
         )
     return pd.DataFrame({"quantity": cell_labels(result.posterior[name]), "sensitivity": distance})
 
 
-def _quietly() -> warnings.catch_warnings:
-    """ArviZ's power-scaling uses a name that xarray deprecates, which users can do nothing about."""
-    return warnings.catch_warnings(action="ignore", category=FutureWarning)
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """ArviZ's power-scaling uses a name that xarray deprecates, and divides 0 by 0 for a value that is fixed."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning), np.errstate(invalid="ignore"):
+        yield
+
+
+def _comparable(result: Result, others: list[Result]) -> Result:
+    from latentzoo.inference.engine import Settings, run
+
+    model = result.model.for_comparison(result, others)
+    return (result if model is result.model else run(model, result.data, Settings(result.seed)).result).as_sampled()
 
 
 def _scores(result: Result) -> Mapping[str, Any]:

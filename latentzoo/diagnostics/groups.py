@@ -91,9 +91,11 @@ def _tables(predictive: Predictive, sample: list[Point], rng: np.random.Generato
 
 
 def _log_priors(result: Result, draws: Draws) -> dict[str, np.ndarray]:
+    """The top level only. A hierarchy's lower levels are part of the model, and tempering them says nothing."""
     found = {}
-    for p in result.model.parameters(result.design):
-        if p.prior and p.size:
-            parents = {name: draws[name].reshape(-1, *[1] * len(p.shape)) for name in p.prior.parents}
-            found[p.name] = p.prior.frozen(parents).logpdf(draws[p.name]).reshape(len(draws[p.name]), -1).sum(axis=1)
+    for p in (p for p in result.model.parameters(result.design) if p.size and not p.non_centred):
+        if p.log_prior:
+            found[p.name] = p.log_prior(draws[p.name])
+        elif p.prior and not p.prior.parents:
+            found[p.name] = p.prior.frozen({}).logpdf(draws[p.name]).reshape(len(draws[p.name]), -1).sum(axis=1)
     return found

@@ -28,13 +28,19 @@ def r_hat_and_ess(series: np.ndarray) -> np.ndarray:
 
 @cache
 def _quantiles(size: int) -> np.ndarray:
-    return ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
+    """For the ranks 1, 1.5, 2 and so on."""
+    return ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
 
 
 def _normal_scores(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order, scores = np.argsort(flat, axis=1), np.empty(flat.shape)
-    np.put_along_axis(scores, order, _quantiles(flat.shape[1])[None], axis=1)
-    return scores, np.take_along_axis(flat, order, axis=1)
+    """Tied values share the mean of their ranks. Also returns the values in order."""
+    order, scores, place = np.argsort(flat, axis=1), np.empty(flat.shape), np.arange(flat.shape[1])
+    ordered = np.take_along_axis(flat, order, axis=1)
+    rises = np.diff(ordered, axis=1, prepend=-np.inf, append=np.inf) != 0
+    first = np.maximum.accumulate(np.where(rises[:, :-1], place, 0), axis=1)
+    last = np.minimum.accumulate(np.where(rises[:, 1:], place, place[-1])[:, ::-1], axis=1)[:, ::-1]
+    np.put_along_axis(scores, order, _quantiles(flat.shape[1])[first + last], axis=1)
+    return scores, ordered
 
 
 def _r_hat(chains: np.ndarray) -> np.ndarray:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from latentzoo.models import drawing
-from latentzoo.models.records import Discrepancy, Finding, Point, Predictive, Result, points, thin
+from latentzoo.models.records import Discrepancy, Finding, Point, Predictive, Result, Survey, points, thin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,22 +55,35 @@ def compare_with_replicates(result: Result) -> list[Comparison]:
     if not predictive.discrepancies:
         return []
     sample = points(thin(result.draws, REPLICATES // (2 if predictive.observed.size > LARGE else 1)))
-    made = []
+    made, survey = [], predictive.survey
+    weights = [survey.weights] if survey else []
     for point in sample:
         table = replicated(predictive, point, rng)
-        made.append([what.measure(table, point) for what in predictive.discrepancies])
+        made.append([what.measure(table, point, *weights) for what in predictive.discrepancies])
     comparisons = []
     for what, values in zip(predictive.discrepancies, map(np.array, zip(*made))):
-        observed = np.mean([what.measure(predictive.observed, point) for point in sample[::5]], axis=0)
+        observed = np.mean([what.measure(predictive.observed, point, *weights) for point in sample[::5]], axis=0)
         count, deviations = len(values), values - values.mean(axis=0)
         squares = np.sum(deviations**2, axis=0) + 1e-12
         # Each replicate is scored against the others, as the data are scored against all.
         apart = deviations * count / (count - 1)
         own = abs(apart) / np.sqrt(np.maximum(squares - deviations * apart, 1e-12) / (count - 2))
         limit = np.sort(own.max(axis=1))[-max(int(LEVEL * (count + 1)), 1)]
-        gap = observed - values.mean(axis=0)
-        comparisons.append(Comparison(what, gap, gap / np.sqrt(squares / (count - 1)), limit))
+        gap, variance = observed - values.mean(axis=0), squares / (count - 1)
+        if survey:
+            # Replicates have independent rows, whose weights say nothing of their cells. Real rows vary more.
+            resampled = [what.measure(predictive.observed, sample[0], _resampled(survey, rng)) for _ in sample]
+            clusters = survey.cluster.max() + 1
+            variance = np.maximum(variance, np.var(resampled, axis=0) * (clusters + 1) / (clusters - 1))
+            limit = -stdtrit(clusters - 1, ndtr(-min(limit, 8)))
+        comparisons.append(Comparison(what, gap, gap / np.sqrt(variance), limit))
     return comparisons
+
+
+def _resampled(survey: Survey, rng: np.random.Generator) -> np.ndarray:
+    """The rows' weights under the Bayesian bootstrap of clusters."""
+    weights = survey.weights * rng.exponential(size=survey.cluster.max() + 1)[survey.cluster]
+    return weights / weights.mean()
 
 
 def plot(comparisons: Sequence[Comparison], figure: Figure) -> None:

@@ -7,27 +7,30 @@ import numpy as np
 import pandas as pd
 
 
-def standardised(values: np.ndarray) -> np.ndarray:
-    """Each column with mean 0 and variance 1, and 0 where it is missing or constant."""
-    present = ~np.isnan(values)
-    count = np.maximum(present.sum(axis=0), 1)
-    centered = np.where(present, values - np.where(present, values, 0).sum(axis=0) / count, 0)
-    sd = np.sqrt(np.einsum("ij,ij->j", centered, centered) / count)
+def standardised(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each column with mean 0 and variance 1, and 0 where it is missing or constant. Weights have mean 1."""
+    present, weights = ~np.isnan(values), np.ones(len(values)) if weights is None else weights
+    count = np.maximum(weights @ present, 1e-9)
+    centered = np.where(present, values - weights @ np.where(present, values, 0) / count, 0)
+    sd = np.sqrt(weights @ centered**2 / count)
     return centered / np.where(sd > 0, sd, 1)
 
 
-def pair_counts(values: np.ndarray) -> np.ndarray:
+def pair_counts(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     present = ~np.isnan(values)
     if present.all():
-        return np.full((values.shape[1],) * 2, float(len(values)))
-    present = present.astype(float)
-    return present.T @ present
+        return np.full((values.shape[1],) * 2, float(len(values) if weights is None else weights.sum()))
+    return _cross_products(present.astype(float), weights)
 
 
-def pairwise_correlation(values: np.ndarray) -> np.ndarray:
+def pairwise_correlation(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Each over the rows that have both columns. A pair with fewer than ten is shrunk toward zero."""
-    scaled = standardised(values)
-    return scaled.T @ scaled / np.maximum(pair_counts(values), 10)
+    return _cross_products(standardised(values, weights), weights) / np.maximum(pair_counts(values, weights), 10)
+
+
+def _cross_products(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    values = values if weights is None else values * np.sqrt(weights)[:, None]
+    return values.T @ values
 
 
 def pair_labels(names: Sequence[str]) -> list[str]:

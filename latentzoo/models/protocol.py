@@ -153,6 +153,10 @@ class Model[Design](ABC):
         """The truth under the labels of the draws, where their order or signs depend on the data."""
         return truth
 
+    def for_comparison(self, result: Result, others: Sequence[Result]) -> Self:
+        """The model to refit, if this fit cannot be scored on the same terms as the others."""
+        return self
+
     def errors(self, result: Result, truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Draws less a simulation's truth."""
         return {name: result.values(name) - value for name, value in truth.items() if name in result.posterior}

@@ -95,11 +95,21 @@ class Discrepancy:
 
     name: str
     labels: Sequence[str]
-    measure: Callable[[np.ndarray, Point], np.ndarray]
-    """One value for each label, from the modelled cells and a draw."""
+    measure: Callable[..., np.ndarray]
+    """One value for each label, from the modelled cells, a draw and, in a survey, the rows' weights."""
     matters: float
     """A smaller gap is no problem, however sure many rows make it."""
     advice: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    """How the rows were sampled."""
+
+    weights: np.ndarray
+    """With mean 1."""
+    cluster: np.ndarray
+    """Each row's, numbered from 0."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +126,7 @@ class Predictive:
     discrepancies: Sequence[Discrepancy]
     scores: Mapping[str, Callable[[Point], np.ndarray]] = field(default_factory=dict)
     """If `compare` is not to go by the likelihood: log-densities for each row, by what they are of, best first."""
+    survey: Survey | None = None
 
 
 @dataclass(frozen=True)

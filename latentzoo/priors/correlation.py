@@ -4,6 +4,8 @@ Row i of the Cholesky factor is (z, 1) / |(z, 1)| for i free numbers z. LKJ's de
 |(z, 1)|^-(size + 2 eta - 1), Jacobian included.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from latentzoo.kernels import inlined
@@ -25,6 +27,13 @@ def draw_free_numbers(size: int, eta: float, rng: np.random.Generator) -> np.nda
     """Each row's density is a multivariate Student's."""
     rows = [rng.standard_normal(i) / np.sqrt(rng.chisquare(size + 2 * eta - 1 - i)) for i in range(size)]
     return np.concatenate([np.zeros(0), *rows])
+
+
+def lkj_log_prior(sizes: Sequence[int], eta: float, free: np.ndarray) -> np.ndarray:
+    """Up to a constant, for correlation matrices of the given sizes whose free numbers lie end to end."""
+    blocks = np.split(free, np.cumsum([size * (size - 1) // 2 for size in sizes])[:-1], axis=-1)
+    diagonals = (np.diagonal(correlation_factor(*each), axis1=-2, axis2=-1) for each in zip(blocks, sizes))
+    return 2 * (eta - 1) * np.log(np.concatenate(list(diagonals), axis=-1)).sum(axis=-1)
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Named arrays with priors. One table of them starts both forms of a model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,10 @@ class Parameter:
     name: str
     prior: Prior | None
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    non_centred: bool = False
+    """Whether the values are in units of another parameter, so that `prior` is not one that a user chose."""
+    log_prior: Callable[[np.ndarray], np.ndarray] | None = None
+    """Of each draw, where the kernel supplies a prior that a user chose."""
 
     @property
     def shape(self) -> tuple[int, ...]:

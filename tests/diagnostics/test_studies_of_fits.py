@@ -116,3 +116,18 @@ def test_a_prior_that_fights_the_data_shows_in_the_sensitivity(fitted, quick):
     survey, fit = fitted("ideal-point")
     forced = quick(replace(survey.model, priors={"slope": lz.Prior("Normal", sigma=0.05)}), survey.data, draws=500)
     assert fit.sensitivity()["prior"].max() < 0.05 < forced.sensitivity()["prior"].max()
+
+
+def test_a_meaningless_cluster_changes_no_comparison(fitted):
+    survey, fit = fitted("ideal-point")
+    clustered = lz.fit(replace(survey.model, cluster="c"), survey.data.assign(c=np.arange(400) % 6), seed=1)
+    assert abs(lz.compare({"plain": fit, "clustered": clustered})["difference"]).max() < 1
+
+
+def test_only_the_top_level_priors_are_power_scaled(fitted):
+    fit = fitted("grouped-outcomes")[1]
+    priors = fit.with_groups("log_prior")["log_prior"]
+    assert "direct_effect_raw" not in priors
+    assert "discrimination_raw" not in fitted("ideal-point")[1].with_groups("log_prior")["log_prior"]
+    correlation = fit.idata.posterior["domain_correlation"][..., 0]
+    np.testing.assert_allclose(priors["correlation_raw"], np.log(1 - correlation**2))

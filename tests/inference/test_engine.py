@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 
 import latentzoo as lz
 from latentzoo.diagnostics.convergence import Convergence, chain_diagnostics
+from latentzoo.diagnostics.mixing import r_hat_and_ess
 from latentzoo.inference import engine
 from latentzoo.inference.density import Density
 from latentzoo.inference.op import collapsed_model
@@ -168,3 +169,9 @@ def test_two_fits_at_once_share_an_empty_cache_and_leave_the_package_alone(tmp_p
     assert subprocess.check_output([sys.executable, "-c", code], **settings) == "True\n"
     assert list(tmp_path.glob("*.nbc"))
     assert not list(Path(lz.__file__).parent.rglob("*.nb[ci]"))
+
+
+def test_tied_draws_have_the_diagnostics_that_arviz_gives_them():
+    draws = np.random.default_rng(1).poisson(0.7, (4, 500)).astype(float)
+    r_hat, bulk, _ = r_hat_and_ess(draws[None])[:, 0]
+    assert (r_hat, bulk) == pytest.approx((float(az.rhat(draws)), float(az.ess(draws))), rel=0.01)

@@ -164,3 +164,18 @@ def test_cells_missing_because_of_another_leave_no_residual_correlation(quick):
     study = lz.simulate("grouped-outcomes", n=5000, outcomes=6, domains=2, seed=1)
     data = study.data.assign(y2=study.data["y2"].mask(abs(study.data["y1"]) > 1))
     assert abs(quick(study.model, data).table("residual_correlations").loc["y1", "y2"]) < 0.05
+
+
+def test_standardised_numbers_mean_one_thing_everywhere(quick):
+    data = lz.simulate("grouped-outcomes", n=300, outcomes=6, domains=2, predictors=1, seed=1).data
+    data = data.assign(arm=1 * (np.arange(300) % 5 == 0)).assign(
+        y4=lambda d: d["y4"] + 2 * d["arm"], y1=lambda d: -d["y1"]
+    )
+    fit = quick(lz.GroupedOutcomes({"a": ["y1", "y2", "y3"], "lone": ["y4"]}, "arm"), data, draws=500)
+    table = fit.table("effects").set_index(["kind", "target"])
+    gap = data.groupby("arm")["y4"].mean().diff()[1] / data["y4"].std()
+    assert table.loc[("total", "y4"), "mean_std"] == pytest.approx(gap, rel=0.05)
+    assert table.loc[("domain", "lone"), "mean_std"] == pytest.approx(table.loc[("total", "y4"), "mean_std"])
+    assert fit.plot("effects").axes[0].lines[0].get_xdata()[-1] == table.loc[("total", "y4"), "mean_std"]
+    assert fit.table("loadings").iloc[-1][["lower_std", "upper_std"]].tolist() == pytest.approx([1, 1])
+    assert fit.check()["markers"].ok

@@ -209,3 +209,30 @@ def test_an_answer_that_the_fit_never_saw_is_refused(fitted):
     survey, fit = fitted("ideal-point")
     with pytest.raises(lz.InputError, match="'q1' holds 2"):
         fit.scores(survey.data.assign(q1=2))
+
+
+def test_a_separated_outcome_has_no_naive_slope(quick):
+    data = lz.simulate("ideal-point", n=300, items=2, seed=1).data
+    data = data.assign(q3=np.roll(data["q1"], 1) | data["q2"]).assign(y=lambda d: d[["q1", "q2", "q3"]].sum(axis=1) > 1)
+    fit = quick(lz.IdealPoint(["q*"], "y"), data)
+    assert np.isnan(fit.table("slopes").loc["naive", "mean"])
+    assert "score gives" not in fit.answer()
+
+
+def test_sets_of_items_that_nothing_links_are_refused_by_name():
+    data = lz.simulate("ideal-point", n=400, items=6, seed=1).data
+    data.loc[:199, ["q1", "q2", "q3"]] = data.loc[202:, ["q4", "q5", "q6"]] = np.nan
+    with pytest.raises(lz.InputError, match=r"Nothing links .* 'q1', 'q2', 'q3' in 200 rows; 'q4', 'q5', 'q6' in 202"):
+        lz.fit(lz.IdealPoint(["q*"]), data)
+
+
+@pytest.mark.parametrize("design", [{"weights": "weight"}, {"cluster": "place"}])
+def test_predictive_checks_run_under_a_survey_design(design, quick):
+    sound = lz.simulate("ideal-point", n=2000, items=8, weighted=True, seed=1).data
+    if "cluster" in design:
+        sound = lz.simulate("ideal-point", n=2000, items=8, seed=1).data.rename_axis("place").reset_index()
+        sound = sound.loc[sound.index.repeat(10)].reset_index(drop=True)
+    model = lz.IdealPoint(["q*"], "y", **design)
+    assert quick(model, sound).check()["item pairs"].ok
+    tied = sound.assign(q2=sound["q2"].where(np.arange(len(sound)) // 10 % 3 == 0, sound["q1"]))
+    assert "q1 with q2" in quick(model, tied).check()["item pairs"].message

@@ -48,3 +48,36 @@ def test_an_executor_changes_no_interval():
             lz.split_half(SURVEY.data, ITEMS, "y", bootstrap=300, seed=1, executor=e).summary() for e in (None, pool)
         ]
     pd.testing.assert_frame_equal(*tables)
+
+
+def test_both_naive_slopes_are_per_sd_of_the_rows_that_have_a_score(quick):
+    data = SURVEY.data.copy()
+    data.loc[:699, ITEMS] = np.nan
+    ours = quick(lz.IdealPoint(ITEMS, "y", anchor="q1"), data).table("slopes").loc["naive", "mean"]
+    assert ours == pytest.approx(np.polyfit(score(ITEMS)[700:], data["y"][700:], 1)[0] * score(ITEMS)[700:].std())
+    assert lz.split_half(data, ITEMS, "y", anchor="q1", bootstrap=0).splits["naive"][0] == pytest.approx(ours)
+
+
+def test_wide_scales_and_split_ballots_do_not_bias_the_correction():
+    rng = np.random.default_rng(1)
+    trait, ballot = rng.normal(size=20_000), np.arange(20_000) % 2
+    data = pd.DataFrame({f"q{j}": 1.0 * (trait + rng.normal(size=20_000) > 0) for j in range(8)})
+    data["q0"] = np.digitize(0.5 * trait + rng.normal(size=20_000), np.linspace(-2, 2, 10))
+    data.loc[ballot == 0, ["q1", "q2", "q3"]] = data.loc[ballot == 1, ["q4", "q5", "q6"]] = np.nan
+    found = lz.split_half(data.assign(y=0.4 * trait + rng.normal(size=20_000)), ["q*"], "y", seed=1, anchor="q7")
+    assert found.summary().loc["corrected", "lower"] < 0.4 < found.summary().loc["corrected", "upper"]
+    assert found.check().ok
+
+
+@pytest.mark.parametrize(
+    ("loadings", "shared", "name"), [([3, 0.25, 0.25, 0.25], 0, "equal halves"), ([1] * 4, 1.5, "one trait")]
+)
+def test_the_correction_is_not_called_consistent_where_its_assumptions_fail(loadings, shared, name):
+    rng = np.random.default_rng(1)
+    trait, topic = rng.normal(size=(2, 20_000))
+    data = pd.DataFrame(
+        np.outer(trait, loadings) + np.outer(topic, [shared, shared, 0, 0]) + rng.normal(size=(20_000, 4)) > 0
+    )
+    found = lz.split_half(data.assign(y=0.4 * trait + rng.normal(size=20_000)), list("0123"), "y", seed=1)
+    assert not found.check()[name].ok
+    assert found.summary().loc["corrected", "note"] != "consistent"

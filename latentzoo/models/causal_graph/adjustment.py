@@ -26,7 +26,9 @@ class Adjusted:
     def learn(cls, data: pd.DataFrame, columns: Sequence[str], covariates: Sequence[str]) -> Self:
         complete = data.dropna(subset=list(columns))
         if len(complete) < LEAST_ROWS:
-            raise InputError(f"{len(complete)} rows have all of {listing(columns)}. A graph needs at least {LEAST_ROWS}.")
+            raise InputError(
+                f"{len(complete)} rows have all of {listing(columns)}. A graph needs at least {LEAST_ROWS}."
+            )
         raw, predictors = Scaling.learn(complete, columns, "column"), Predictors.learn(complete, covariates)
         x, y = predictors.matrix(complete), raw.matrix(complete)
         refuse_collinear(np.hstack([x, y]), [*predictors.terms, *columns], "columns")

@@ -121,14 +121,20 @@ def _cumulant_faults(result: Result[CausalGraph, Design], fitted: CumulantFit) -
     made = source_tests(result)
     if failed := [test for test in made if test.p_value < LEVEL / len(made)]:
         worst = min(failed, key=lambda test: test.p_value)
-        faults.append(f"The sources of {listing(columns[list(worst.columns)])} are dependent (p = {worst.p_value:.1g}).")
+        faults.append(
+            f"The sources of {listing(columns[list(worst.columns)])} are dependent (p = {worst.p_value:.1g})."
+        )
     kurtosis = _kurtosis_draws(result, fitted)
     if (impossible := np.quantile(kurtosis, 0.99, axis=0) < -2).any():
         names = listing(np.array(source_names(structure.names, structure.layout))[impossible])
-        faults.append(f"{names} would need an excess kurtosis of {kurtosis.mean(axis=0).min():.1f}; no law has below -2.")
+        faults.append(
+            f"{names} would need an excess kurtosis of {kurtosis.mean(axis=0).min():.1f}; no law has below -2."
+        )
     coarse = count_values(result.model, result.data) <= COARSE
     if (coarse := coarse & structure.graph.edges[: len(columns)].any(axis=1)).any():
-        faults.append(f"{listing(columns[coarse])} has parents and few values, so its noise cannot be independent of them.")
+        faults.append(
+            f"{listing(columns[coarse])} has parents and few values, so its noise cannot be independent of them."
+        )
     return faults
 
 
@@ -154,7 +160,10 @@ def _curves(result: Result[CausalGraph, Design]) -> list[str]:
         plain = e.rests_on == "covariances" and KINDS[e.kind] == "direct" and not graph.edges[e.effect, inexact].any()
         if not (equation and plain) or counts[e.cause] <= 4 or e.cause in instruments:
             continue
-        line, both = values[:, equation.regressors], np.c_[values[:, e.effect], polynomials_of_ranks(values[:, e.cause])]
+        line, both = (
+            values[:, equation.regressors],
+            np.c_[values[:, e.effect], polynomials_of_ranks(values[:, e.cause])],
+        )
         y, bends = np.split(both - line @ np.linalg.lstsq(line, both)[0], [1], axis=1)
         scores, gain = bends * y, np.var(bends @ np.linalg.lstsq(bends, y)[0])
         statistic = scores.sum(axis=0) @ np.linalg.pinv(scores.T @ scores) @ scores.sum(axis=0)

@@ -119,4 +119,6 @@ def _sampling_error(values: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarra
 def _start(paths: PathModel, covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     layout, columns = paths.layout, len(covariance)
     weights, sd = random_start(layout.weights(np.ones(len(layout.edges))) > 0, covariance, rng)
-    return np.concatenate([weights[*layout.edges.T], np.zeros(len(paths.pairs)), sd[:columns], sd[columns + layout.errors]])
+    return np.concatenate(
+        [weights[*layout.edges.T], np.zeros(len(paths.pairs)), sd[:columns], sd[columns + layout.errors]]
+    )

@@ -6,8 +6,8 @@ import numpy as np
 
 from latentzoo.kernels import inlined, kernel, lapack
 from latentzoo.models.causal_graph.kernel import Solved, loading_slopes, parameter_slopes, solve
-from latentzoo.models.causal_graph.packing import Evidence, GraphData
 from latentzoo.models.causal_graph.layout import Layout
+from latentzoo.models.causal_graph.packing import Evidence, GraphData
 
 # A weak pull of the standardised parameters toward zero keeps what is not identified finite.
 RIDGE = 0.25

@@ -91,9 +91,7 @@ def count_values(model: CausalGraph, data: pd.DataFrame) -> np.ndarray:
     return counts.to_numpy()
 
 
-def learn(
-    model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator, starts: Sequence[Solution] = ()
-) -> Design:
+def learn(model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator, starts: Sequence[Solution] = ()) -> Design:
     """`starts` are fits to the cumulants that are already known."""
     structure, adjusted = Structure.of(model), Adjusted.learn(data, model.columns, model.covariates)
     values, counts, plain = adjusted.complete(data), count_values(model, data), structure.by_covariances
@@ -102,7 +100,9 @@ def learn(
     wanted = model.moments == "higher" or (model.moments is None and not plain.all())
     obstacle = _obstacle(np.array(model.columns)[caused & (counts == 2)], len(values)) if wanted else ""
     if obstacle and (model.moments == "higher" or not plain.any()):
-        cure = 'Leave out moments="higher".' if plain.any() else "Add an instrument: covariances identify no effect here."
+        cure = (
+            'Leave out moments="higher".' if plain.any() else "Add an instrument: covariances identify no effect here."
+        )
         raise InputError(f"{obstacle} {cure}")
     if model.moments == "covariances" and len(plain) and not plain.any():
         raise InputError('Covariances identify no effect in this graph. Add an instrument, or use moments="higher".')
@@ -121,7 +121,9 @@ def learn(
 def _obstacle(binary: np.ndarray, rows: int) -> str:
     """Why the higher cumulants cannot be used, if they cannot."""
     if len(binary):
-        return f"{listing(binary)} is binary but has parents, so its noise is not independent, as higher cumulants need."
+        return (
+            f"{listing(binary)} is binary but has parents, so its noise is not independent, as higher cumulants need."
+        )
     if rows < LEAST_CUMULANT_ROWS:
         return f"{rows} rows are complete, and higher cumulants need at least {LEAST_CUMULANT_ROWS}."
     return ""

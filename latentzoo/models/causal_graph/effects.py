@@ -70,7 +70,7 @@ def estimates(model: CausalGraph, design: Design, draws: Draws) -> list[Estimate
                 own = members[:, member, e.kind, e.effect, e.cause]
                 add(e.cause, e.effect, e.kind, member, len(e.members), "higher cumulants", own)
     for h in (h for h in structure.shared_hidden if structure.names[h] in model.hidden):
-        for child in np.flatnonzero(structure.graph.edges[:, h]):
+        for child in np.flatnonzero(structure.graph.edges[:, h]).tolist():
             if plain is not None and plain[:, child, h].any() and structure.covariances_identify[0, child, h]:
                 add(h, child, 0, 0, 1, "covariances", plain[:, child, h])
             elif higher is not None and design.cumulants and design.cumulants.gaussian <= 1:
@@ -156,7 +156,9 @@ def assessed(result: Result[CausalGraph, Design]) -> list[Effect]:
         unclear: list[str] = []
         if e.cause < size:
             equation = equation_for(e.cause, e.effect, generic_effects[e.kind, e.effect, e.cause], weights, covariance)
-            parents = [j for j in np.flatnonzero(weights[e.effect]).tolist() if j != e.cause and KINDS[e.kind] == "direct"]
+            parents = [
+                j for j in np.flatnonzero(weights[e.effect]).tolist() if j != e.cause and KINDS[e.kind] == "direct"
+            ]
             regressors = equation.regressors if equation else [e.cause, *parents]
             plain = Equation(e.effect, regressors, regressors)
         if equation and e.values == 1:

@@ -17,7 +17,7 @@ def gaussian_directions(values: np.ndarray, given: np.ndarray) -> int:
 
 
 def gaussian_copula(values: np.ndarray, given: np.ndarray) -> bool:
-    """Whether each column could be a monotone function of one of some jointly normal ones, as wages are of their log."""
+    """Whether the columns could be jointly normal after a monotone transformation of each, such as a logarithm."""
     ranks = pd.DataFrame(_residuals(values, given)).rank().to_numpy()
     scores = ndtri((ranks - 0.5) / len(ranks))
     strengths, rare = _strengths(scores - scores.mean(axis=0))
@@ -29,7 +29,7 @@ def _residuals(values: np.ndarray, given: np.ndarray) -> np.ndarray:
 
 
 def _strengths(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """The squared z of the higher cumulants by direction, and a sum of them that one Gaussian table in 1,000 reaches."""
+    """The higher cumulants' squared z by direction, and the sum that one Gaussian table in 1,000 reaches."""
     (rows, size), eye = values.shape, np.eye(values.shape[1])
     white = values @ np.linalg.inv(np.linalg.cholesky(values.T @ values / rows)).T
     pairs = (white[:, :, None] * white[:, None, :]).reshape(rows, -1)

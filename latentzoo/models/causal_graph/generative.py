@@ -38,7 +38,9 @@ def build(model: CausalGraph, design: Design, data: pd.DataFrame) -> pm.Model:
         weight = (_normal_noises if design.sampled_paths else _mixture_noises)(model, design, data)
         known = structure.covariances_identify[0] | (design.highest > 2)
         edges = enumerate(layout.edges)
-        if shown := sorted((parent, child, e) for e, (child, parent) in edges if parent < len(scale) and known[child, parent]):
+        if shown := sorted(
+            (parent, child, e) for e, (child, parent) in edges if parent < len(scale) and known[child, parent]
+        ):
             parents, children, places = np.transpose(shown)
             story.add_coord("direct", [f"{model.columns[j]} -> {model.columns[i]}" for j, i in zip(parents, children)])
             pm.Deterministic("direct_effect", weight[places] * scale[children] / scale[parents], dims="direct")
@@ -53,7 +55,9 @@ def _normal_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> An
     p = declare(parameters(model, design), path_starts(paths, design.fit_paths(data, np.random.default_rng(0)))[0])
     pm.modelcontext(None).add_coord("column", model.columns)
     values = design.adjusted.complete(data)
-    pm.MvNormal("columns", np.zeros(len(model.columns)), paths.covariances(p).seen, observed=values, dims=("row", "column"))
+    pm.MvNormal(
+        "columns", np.zeros(len(model.columns)), paths.covariances(p).seen, observed=values, dims=("row", "column")
+    )
     return p["weight_raw"]
 
 
@@ -77,7 +81,9 @@ def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> A
 
     variables: dict[int, Any] = dict(enumerate(values.T))
     for i in np.argsort(structure.graph.ancestors.sum(axis=1)):
-        mean = sum(p["weight_raw"][e] * variables[parent] for e, (child, parent) in enumerate(layout.edges) if child == i)
+        mean = sum(
+            p["weight_raw"][e] * variables[parent] for e, (child, parent) in enumerate(layout.edges) if child == i
+        )
         sd = p["noise_sd_raw"][i] if i < size else 1.0
         if i >= size or i in layout.errors:
             variables[i] = noisy(f"true_{i}", 1.0 * mean, i, sd, initval=sources @ true[i])

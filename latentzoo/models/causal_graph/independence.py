@@ -1,4 +1,4 @@
-"""Direct tests that a fitted graph's sources are independent. Unlike cumulants, they keep their power in heavy tails."""
+"""Direct tests that a fitted graph's sources are independent, which keep their power in heavy tails."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -35,7 +35,7 @@ class _Combination(NamedTuple):
 
 
 def tests(values: np.ndarray, generic: np.ndarray, mixings: np.ndarray, given: Sequence[int]) -> list[Test]:
-    """`mixings` holds draws of the (columns, sources) matrix, and `generic` its pattern. `given` columns may correlate."""
+    """`mixings` are draws of the (columns, sources) matrix, whose pattern is `generic`'s. `given` may correlate."""
     values = values[np.lexsort(values.T)[:: -(-len(values) // MOST_ROWS)]]
     pairs = [pair for pair in _disjoint_pairs(generic) if not {pair[0].column, pair[1].column} <= set(given)]
     scores = {
@@ -79,7 +79,9 @@ def _disjoint_pairs(generic: np.ndarray) -> Iterator[tuple[_Combination, _Combin
         return found._replace(helpers=tuple(j for j in found.helpers if needed[j]))
 
     for i, j in combinations(range(len(generic)), 2):
-        trials = [(purest(a, []) if pure else _Combination(a, (), ()), b) for pure in (1, 0) for a, b in [(i, j), (j, i)]]
+        trials = [
+            (purest(a, []) if pure else _Combination(a, (), ()), b) for pure in (1, 0) for a, b in [(i, j), (j, i)]
+        ]
         for first, column in trials:
             if first and (other := purest(column, sources(first))):
                 yield purest(first.column, sources(other)) or first, other

@@ -106,5 +106,6 @@ class CausalGraph(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
+    for_comparison = predictive.for_comparison
     prior_point = predictive.prior_point
     predictive = predictive.predictive

@@ -47,7 +47,10 @@ def _cumulants(values: np.ndarray, given: np.ndarray) -> Cumulants:
     own = Cumulants.of(residuals, list(chain(*(combinations_with_replacement(rest, order) for order in (2, 3, 4)))))
     if not len(given):
         return own
-    crossed, fixed = list(product(given.tolist(), rest)), [(root,) * order for root in given.tolist() for order in (2, 3, 4)]
+    crossed, fixed = (
+        list(product(given.tolist(), rest)),
+        [(root,) * order for root in given.tolist() for order in (2, 3, 4)],
+    )
     one, other = np.transpose(list(combinations_with_replacement(rest, 2)))
     explained = np.pad((slopes.T @ slopes)[one, other], (0, len(own.values) - len(one)))
 

@@ -60,7 +60,9 @@ def effects(result: Result[CausalGraph, Design], figure: Figure) -> None:
     """Total effects, with 95% intervals, in sds of the effect per sd of the cause. Orange ones are not identified."""
     names, size = Structure.of(result.model).names, len(result.model.columns)
     found = [effect.estimate for effect in assessed(result)]
-    table = results.effects(result).assign(label=[e.described(names, size)[1] for e in found], unit=[e.unit for e in found])
+    table = results.effects(result).assign(
+        label=[e.described(names, size)[1] for e in found], unit=[e.unit for e in found]
+    )
     table = table.query("kind != 'direct' and rests_on != 'nothing'")
     values = table[["mean", "lower", "upper"]].div(table["unit"], axis=0)
     figure.set_size_inches(7.5, 1.1 + 0.28 * len(table))

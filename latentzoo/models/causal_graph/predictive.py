@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from latentzoo.models.causal_graph.covariances import regressions
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.generative import covariances, parameters
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.records import Point, Predictive
+from latentzoo.models.records import Point, Predictive, Result
 from latentzoo.priors import draw_point
 
 if TYPE_CHECKING:
@@ -99,3 +100,9 @@ def prior_point(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.
         point = draw_point(parameters(model, design), rng)
         if not design.sampled_paths or np.linalg.eigvalsh(design.sampled_paths.covariances(point).seen)[0] > 0:
             return point
+
+
+def for_comparison(model: CausalGraph, result: Result[CausalGraph, Design], others: Sequence[Result]) -> CausalGraph:
+    """If one graph needs the higher cumulants, all are judged on them."""
+    needed = any(getattr(other.design, "highest", 2) > result.design.highest for other in others)
+    return replace(model, moments="higher") if needed else model

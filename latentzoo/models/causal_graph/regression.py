@@ -49,7 +49,9 @@ def equation_for(
         """Sets to adjust for, with each column's partial covariance with the cause and with the error."""
         usual = [[j for j in parents if j != cause], np.flatnonzero(weights[cause]).tolist()]
         for given in [*usual, *(list(part) for count in range(size - 1) for part in combinations(others, count))]:
-            left = covariance - covariance[:, given] @ np.linalg.solve(covariance[np.ix_(given, given)], covariance[given])
+            left = covariance - covariance[:, given] @ np.linalg.solve(
+                covariance[np.ix_(given, given)], covariance[given]
+            )
             yield given, abs(left[cause]) > ZERO, abs(left @ error) > ZERO
 
     conditional = None

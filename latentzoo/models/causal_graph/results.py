@@ -32,7 +32,9 @@ def quantities(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Dr
         if e.rests_on != "nothing":
             kind, label = e.described(structure.names, len(model.columns))
             by_kind[kind][label] = e.draws
-    found = {f"{kind}_effect": Quantity(np.transpose([*own.values()]), {kind: list(own)}) for kind, own in by_kind.items()}
+    found = {
+        f"{kind}_effect": Quantity(np.transpose([*own.values()]), {kind: list(own)}) for kind, own in by_kind.items()
+    }
     correlation = above_diagonal(seen / sd[:, :, None] / sd[:, None, :])
     return found | {"correlation": Quantity(correlation, {"pair": pair_labels(model.columns)})}
 
@@ -40,7 +42,9 @@ def quantities(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Dr
 def intervals(model: CausalGraph, result: Result[CausalGraph, Design], probability: float) -> dict[str, tuple]:
     names, size = Structure.of(model).names, len(model.columns)
     weak = (effect for effect in assessed(result) if effect.weak)
-    return {"{}_effect[{}]".format(*effect.estimate.described(names, size)): effect.interval(probability) for effect in weak}
+    return {
+        "{}_effect[{}]".format(*effect.estimate.described(names, size)): effect.interval(probability) for effect in weak
+    }
 
 
 def effects(result: Result[CausalGraph, Design]) -> pd.DataFrame:
@@ -80,7 +84,9 @@ def answer(model: CausalGraph, result: Result[CausalGraph, Design]) -> str:
     shown = table.query("kind == 'direct'") if (table["kind"] == "direct").any() else table
     if shown.empty:
         return "In this graph no column affects another."
-    each = [f"{cause} on {effect}: {_value(own)}" for (cause, effect), own in shown.groupby(["cause", "effect"], sort=False)]
+    each = [
+        f"{cause} on {effect}: {_value(own)}" for (cause, effect), own in shown.groupby(["cause", "effect"], sort=False)
+    ]
     bases = " and ".join(dict.fromkeys(shown.query("rests_on != 'nothing'")["rests_on"]))
     refuted = "" if checks.independence(result).ok else " But the data do not fit this graph: see the checks."
     return f"Direct effects, if the graph is right, from {bases}. {'; '.join(each[:6])}.{refuted}"
@@ -116,5 +122,7 @@ def sources(result: Result[CausalGraph, Design]) -> pd.DataFrame:
     if fitted is None:
         return pd.DataFrame(columns=["source", "skew", "kurtosis"])
     skew, kurtosis = fitted.solution.shapes
-    table = pd.DataFrame({"source": source_names(structure.names, structure.layout), "skew": skew, "kurtosis": kurtosis})
+    table = pd.DataFrame(
+        {"source": source_names(structure.names, structure.layout), "skew": skew, "kurtosis": kurtosis}
+    )
     return table.drop(index=fitted.given).reset_index(drop=True)

@@ -12,8 +12,8 @@ import numpy as np
 from latentzoo.identification.equivalence import equivalent_models, signature
 from latentzoo.identification.graphs import Graph, reachable
 from latentzoo.models.causal_graph.descent import Solution, best_fit, random_start
-from latentzoo.models.causal_graph.packing import Evidence
 from latentzoo.models.causal_graph.layout import Layout
+from latentzoo.models.causal_graph.packing import Evidence
 
 type Start = tuple[np.ndarray, np.ndarray]
 

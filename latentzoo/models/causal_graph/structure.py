@@ -87,8 +87,8 @@ def refuse_cycles(edges: np.ndarray, names: Sequence[str]) -> None:
 def edge_texts(edges: np.ndarray, names: Sequence[str]) -> list[str]:
     """The cause behind `a <-> b` is written so, if its children are still those two."""
     texts = []
-    for parent in np.flatnonzero(edges.any(axis=0)):
-        children = [names[child] for child in np.flatnonzero(edges[:, parent])]
+    for parent in np.flatnonzero(edges.any(axis=0)).tolist():
+        children = [names[child] for child in np.flatnonzero(edges[:, parent]).tolist()]
         is_pair = " <-> " in names[parent] and len(children) == 2
         texts += [" <-> ".join(children)] if is_pair else [f"{names[parent]} -> {child}" for child in children]
     return texts
@@ -124,7 +124,9 @@ class Structure:
             )
         edges = parse_edges(model.edges, names)
         if len(edges) - len(names) > MOST_CONFOUNDED:
-            raise InputError(f"The limit is {MOST_CONFOUNDED} pairs joined by '<->'. Give some a `hidden` cause instead.")
+            raise InputError(
+                f"The limit is {MOST_CONFOUNDED} pairs joined by '<->'. Give some a `hidden` cause instead."
+            )
         names += [" <-> ".join(names[i] for i in np.flatnonzero(children)) for children in edges.T[len(names) :]]
         refuse_cycles(edges, names)
         graph, kept = Graph.generic(edges, np.isin(columns, model.measured)).canonical()

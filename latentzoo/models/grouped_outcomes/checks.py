@@ -102,10 +102,8 @@ def _markers(result: Result[GroupedOutcomes, Design]) -> Finding:
     carried = m.loading * np.sqrt(np.diagonal(m.between, axis1=1, axis2=2))[:, design.domain]
     strongest = np.argmax(design.membership * abs(carried).mean(axis=0)[:, None], axis=0)
     marker = marker_scale(carried, design.domain) * np.sign(carried[:, strongest])
-    weak = np.flatnonzero(
-        (marker.mean(axis=0) < 2.5 * marker.std(axis=0))
-        | (marker.mean(axis=0) < 0.25 * abs(carried[:, strongest]).mean(axis=0))
-    )
+    size = abs(marker.mean(axis=0))
+    weak = np.flatnonzero((size < 2.5 * marker.std(axis=0)) | (size < 0.25 * abs(carried[:, strongest]).mean(axis=0)))
     if not len(weak):
         return Finding("markers", True, "Each domain's marker loads clearly on it.")
     names = np.array(design.outcomes.names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from latentzoo.models.grouped_outcomes.pairs import unfold
 from latentzoo.models.pairwise import pairwise_correlation
 from latentzoo.models.records import Point
 from latentzoo.priors import Parameter, Prior, declare
-from latentzoo.priors.correlation import free_numbers
+from latentzoo.priors.correlation import free_numbers, lkj_log_prior
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -118,7 +119,12 @@ def parameters(model: GroupedOutcomes, design: Design) -> list[Parameter]:
             {"noisy_domain": domains[has_domain_sd(model, design)].tolist()},
         ),
         Parameter("shared_sd_raw", prior("shared_sd"), {"shared": [] if is_free else ["all"]}),
-        Parameter("correlation_raw", None, {"pair": range(is_free * len(domains) * (len(domains) - 1) // 2)}),
+        Parameter(
+            "correlation_raw",
+            None,
+            {"pair": range(is_free * len(domains) * (len(domains) - 1) // 2)},
+            log_prior=partial(lkj_log_prior, [len(domains)], prior("domain_correlation").number("eta", 1)),
+        ),
         Parameter("direct_sd", prior("direct_sd"), terms),
     ]
 
@@ -130,7 +136,9 @@ def coefficients(model: GroupedOutcomes, design: Design) -> list[Parameter]:
     return [
         Parameter("intercept_raw", prior("intercept"), {"outcome": names.tolist()}),
         Parameter("baseline_coef_raw", prior("baseline_coef"), {"adjusted": names[design.baseline >= 0].tolist()}),
-        Parameter("direct_effect_raw", Prior("Normal"), {"predictor": terms, "direct_outcome": direct}),
+        Parameter(
+            "direct_effect_raw", Prior("Normal"), {"predictor": terms, "direct_outcome": direct}, non_centred=True
+        ),
         Parameter("domain_effect_raw", prior("domain_effect"), {"predictor": terms, "domain": design.domains}),
     ]
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from latentzoo.intervals import describe
 from latentzoo.models import drawing
 from latentzoo.models.grouped_outcomes import checks, results
+from latentzoo.models.grouped_outcomes.collapsed import matrices
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.records import Result
 
@@ -22,17 +22,20 @@ def effects(result: Result[GroupedOutcomes, Design], figure: Figure) -> None:
     """Total effects by domain, in each outcome's sds, beside separate regressions. Bars are 95% intervals."""
     design, separate = result.design, results.separate(result)
     places, names = results.leading_terms(result.model, design)[:3], design.outcomes.names
-    rows = np.arange(len(names))
+    rows, table = np.arange(len(names)), results.effects(result).query("kind == 'total'")
+    steps, sd = results.standard_steps(result), results.outcome_sd(result, matrices(result.model, design, result.draws))
+    sd = sd.mean(axis=0)
     figure.set_size_inches(7.5, 1.2 + 0.26 * len(names))
     panels = figure.subplots(1, len(places), sharey=True, squeeze=False)[0]
     for axes, place in zip(panels, places):
         term = design.predictors.terms[place]
-        own = separate.loc[separate["predictor"] == term, ["mean", "lower", "upper"]].div(design.outcomes.scale, axis=0)
-        joint = describe(result.values("total_effect")[:, place] / design.outcomes.scale)
+        joint = table[table["predictor"] == term].filter(like="_std").rename(columns=lambda name: name[:-4])
+        per_unit = steps[place] * design.predictors.scale[place] / (design.outcomes.scale * sd)
+        own = separate.loc[separate["predictor"] == term, ["mean", "lower", "upper"]].mul(per_unit, axis=0)
         drawing.intervals(axes, rows - 0.17, joint, "C0", "grouped model")
         drawing.intervals(axes, rows + 0.17, own, "C1", "separate regressions")
         drawing.label_rows(axes, names)
-        axes.set_xlabel(f"sds per unit of {drawing.short(term)}")
+        axes.set_xlabel(f"sds {'per sd of' if steps[place] == 1 else 'for'} {drawing.short(term)}")
         for k in range(0, len(design.domains), 2):
             members = rows[design.domain == k]
             axes.axhspan(members[0] - 0.5, members[-1] + 0.5, color="0.95", zorder=-1)

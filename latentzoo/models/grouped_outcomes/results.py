@@ -72,6 +72,22 @@ def _total_sd(result: Result[GroupedOutcomes, Design], m: Matrices) -> np.ndarra
     return np.sqrt(explained + np.diagonal(m.between, axis1=1, axis2=2)) * np.sign(_unit(result.design, m))
 
 
+def outcome_sd(result: Result[GroupedOutcomes, Design], m: Matrices) -> np.ndarray:
+    """As each draw implies it, so that an outcome which is its whole domain has a standardised loading of 1."""
+    regressors = result.design.arrays(result.data)[0]
+    regressors = regressors - regressors.mean(axis=0)
+    explained = np.sum(regressors.T @ regressors / len(regressors) @ m.regression * m.regression, axis=1)
+    common = m.loading**2 * np.diagonal(m.between, axis1=1, axis2=2)[:, result.design.domain]
+    return np.sqrt(explained + common + m.sigma**2 * has_sigma(result.model, result.design))
+
+
+def standard_steps(result: Result[GroupedOutcomes, Design]) -> np.ndarray:
+    """What a standardised effect is per, in each term's sds: one sd, or the step between a dummy's two values."""
+    x = result.design.predictors.matrix(result.data)
+    two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
+    return np.where(two_valued, np.ptp(x, axis=0), 1.0)
+
+
 def leading_terms(model: GroupedOutcomes, design: Design) -> list[int]:
     """The exposure's terms or, without one, the first covariate's."""
     wanted = model.exposure or model.covariates[:1]
@@ -102,13 +118,16 @@ def notes(model: GroupedOutcomes, design: Design) -> list[str]:
 
 
 def effects(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
-    """Domain, total and direct effects, in the data's units and standardised (sd per sd, ending in _std)."""
+    """Domain, total and direct effects, in the data's units and standardised (ending in _std): in the target's
+    sds, per sd of the predictor or, if that has two values, from one to the other.
+    """
     design, m = result.design, matrices(result.model, result.design, result.draws)
     terms, names = design.predictors.terms, design.outcomes.names
+    step, sd = standard_steps(result)[:, None], outcome_sd(result, m)[:, None]
     kinds = {
-        "domain": (design.domains, m.domain_effect / _total_sd(result, m)[:, None]),
-        "total": (names, m.regression[:, 1 : 1 + len(terms)]),
-        "direct": (names, m.direct_effect),
+        "domain": (design.domains, step * m.domain_effect / _total_sd(result, m)[:, None]),
+        "total": (names, step * m.regression[:, 1 : 1 + len(terms)] / sd),
+        "direct": (names, step * m.direct_effect / sd),
     }
     tables = []
     for kind, (targets, standardised) in kinds.items():
@@ -141,7 +160,7 @@ def loadings(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     design, m = result.design, matrices(result.model, result.design, result.draws)
     table = labelled_table(result.values("loading"), outcome=design.outcomes.names)
     table.insert(1, "domain", np.array(design.domains)[design.domain])
-    standardised = describe(m.loading * _total_sd(result, m)[:, design.domain])
+    standardised = describe(m.loading * _total_sd(result, m)[:, design.domain] / outcome_sd(result, m))
     return table.assign(**{f"{name}_std": values for name, values in standardised.items() if name != "sd"})
 
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from latentzoo.errors import listing
 from latentzoo.intervals import Z
 from latentzoo.models.ideal_point.collapsed import GRID_TOLERANCE, grid_errors
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.ideal_point.results import items
+from latentzoo.models.ideal_point.results import items, separating
 from latentzoo.models.records import Finding, Result
 
 if TYPE_CHECKING:
@@ -66,20 +63,11 @@ def _signal(result: Result[IdealPoint, Design]) -> Finding:
 
 
 def _separation(result: Result[IdealPoint, Design]) -> Finding:
-    """A probit this steep in one sd of a predictor is a step, whose height only the prior bounds."""
-    names = ["the trait", *result.design.predictors.terms]
-    draws = np.hstack([result.draws["slope_raw"], result.draws["coef_raw"]])
-    data, outcome = result.data, result.data[result.model.outcome]
-    steep = [name for name, x in zip(names, draws.T) if abs(x.mean()) > 4 and x.std() > 1]
-    for name in result.model.covariates:
-        if data[name].nunique() == 2 or isinstance(data[name].dtype, pd.CategoricalDtype):
-            groups = outcome.groupby(data[name], observed=True)
-            if ((groups.nunique() == 1) & (groups.count() >= 10)).any():
-                steep.append(name)
+    steep = separating(result)
     if not steep:
         return Finding("separation", True, "No predictor separates the outcome's values.")
     message = (
-        f"{listing(dict.fromkeys(steep))} all but perfectly predicts the outcome. The data give the sign of that "
+        f"{listing(steep)} all but perfectly predicts the outcome. The data give the sign of that "
         "coefficient, and the prior gives its size."
     )
     return Finding("separation", False, message)

@@ -12,7 +12,7 @@ import pandas as pd
 from latentzoo.identification import orient, signs
 from latentzoo.kernels.standardise import standardise_draws
 from latentzoo.models.ideal_point import kernel, kernel_explicit, packing
-from latentzoo.models.ideal_point.design import MOST_NODES, Design, Grid, rough_trait, row_weights
+from latentzoo.models.ideal_point.design import MOST_NODES, Design, Grid, rough_trait, row_weights, survey
 from latentzoo.models.ideal_point.generative import parameters, start, trait_regression
 from latentzoo.models.records import Draws, Point, Sandwich, Target, points, thin
 from latentzoo.priors import Parameter
@@ -42,11 +42,10 @@ def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random
         shaken = point["discrimination_raw"] * rng.lognormal(0, 1, len(design.items)).clip(max=2)
         starts.append(point | {"discrimination_raw": shaken})
     found = Target(table, kernel.likelihood, packed, starts)
-    if not model.quasi:
+    if not (sampled := survey(model, data)):
         return found
-    cluster = data[model.cluster].cat.codes.to_numpy() if model.cluster else np.arange(len(data))
     rows = pointwise(found, distinct)
-    return replace(found, sandwich=Sandwich(lambda point: np.bincount(cluster, weights * rows(point))))
+    return replace(found, sandwich=Sandwich(lambda point: np.bincount(sampled.cluster, weights * rows(point))))
 
 
 def on_grid(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr, ndtri
 
 from latentzoo.data.cells import label
@@ -18,6 +19,7 @@ from latentzoo.identification import choose_anchor
 from latentzoo.kernels import lanes
 from latentzoo.models.pairwise import pairwise_correlation, standardised
 from latentzoo.models.predictors import Predictors
+from latentzoo.models.records import Survey
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -26,6 +28,7 @@ MOST_CATEGORIES = 15
 MOST_ITEMS = 5000
 MOST_NODES = 1024
 LEAST_ROWS = 10
+LEAST_LINKS = 10
 
 
 @dataclass(frozen=True)
@@ -153,6 +156,13 @@ def row_weights(model: IdealPoint, data: pd.DataFrame) -> np.ndarray:
     return weights / weights.mean()
 
 
+def survey(model: IdealPoint, data: pd.DataFrame) -> Survey | None:
+    if not model.quasi:
+        return None
+    cluster = pd.factorize(data[model.cluster], sort=True)[0] if model.cluster else np.arange(len(data))
+    return Survey(row_weights(model, data), cluster)
+
+
 def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """A standardised weighted mean of each row's answers."""
     score = standardised(np.where(codes < 0, np.nan, codes)) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
@@ -181,6 +191,7 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
     names, codes = [item.name for item in items], responses(items, data)
     outcome = _outcome(model, data) if model.outcome else None
     _refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
+    _refuse_unlinked(names, codes >= 0)
     loadings = rough_loadings(codes)
     anchor = names.index(model.anchor) if model.anchor else choose_anchor(loadings, names)
     predictors = Predictors.learn(data, model.covariates, weights)
@@ -233,6 +244,29 @@ def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | No
     for pair in copies:
         if abs(columns.iloc[:, pair].corr().iloc[0, 1]) > 1 - 1e-9:
             raise InputError(f"The columns {listing(columns.columns[pair])} are copies. Leave one of them out.")
+
+
+def _refuse_unlinked(names: list[str], answered: np.ndarray) -> None:
+    """Nothing says which way one set of items points against another, unless enough rows answer some of both."""
+    sets, least = np.arange(len(names)), min(LEAST_LINKS, len(answered) // 3)
+    present = answered.astype(np.float32)
+    while present.shape[1] > 1:
+        count, merged = connected_components(present.T @ present >= least)
+        if count == present.shape[1]:
+            break
+        sets, present = merged[sets], np.minimum(present @ np.eye(count, dtype=np.float32)[merged], 1)
+    # An item with a few answers, all beside other items, is merely uninformative.
+    shared = (present.T @ present > 0).sum(axis=1) > 1
+    apart = np.flatnonzero((present.sum(axis=0) >= least) | ~shared)
+    if len(apart) > 1:
+        shown = "; ".join(
+            f"{listing(np.array(names)[sets == k], 4)} in {present[:, k].sum():,.0f} rows" for k in apart[:4]
+        )
+        raise InputError(
+            f"Nothing links these {len(apart)} sets of items, since fewer than {least} rows answer items of two of "
+            "them: "
+            f"{shown}. They cannot be put on one scale. Fit each set by itself, or add items that they share."
+        )
 
 
 def rough_loadings(codes: np.ndarray) -> np.ndarray:

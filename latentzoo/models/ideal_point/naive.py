@@ -1,20 +1,45 @@
 """The usual practice, for comparison: regress the outcome on a standardised score."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import scipy.optimize
 from scipy.special import ndtr
 
-from latentzoo.models.ideal_point.design import Design, Outcome, marginal_cuts, rough_trait
+from latentzoo.data.columns import as_numbers
+from latentzoo.models.ideal_point.design import Design, Outcome, marginal_cuts
+
+# A probit this steep in one sd of a predictor is a step.
+STEP = 4
+
+
+class Answers(NamedTuple):
+    """The items on one scale, on which each runs over a range of 1 and has mean 0."""
+
+    centered: np.ndarray
+    """(rows, items), 0 where missing."""
+    present: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, data: pd.DataFrame) -> "Answers":
+        values = np.column_stack([as_numbers(data[item.name]) / np.ptp(item.values) for item in design.items])
+        return cls(np.nan_to_num(values - np.nanmean(values, axis=0)), 1.0 * ~np.isnan(values))
+
+    def score(self, weights: np.ndarray) -> np.ndarray:
+        """Each row's weighted mean of the items that it answered, or NaN if there are none."""
+        total = self.present @ abs(weights)
+        return self.centered @ weights / np.where(total > 0, total, np.nan)
 
 
 def naive_slope(design: Design, outcome: Outcome, data: pd.DataFrame, weights: np.ndarray) -> tuple[float, float]:
-    """The slope on the standardised row mean, with reversed items turned round, and its standard error."""
-    answers, values = design.responses(data), outcome.encode(data)
-    spread = np.nanstd(np.where(answers < 0, np.nan, answers), axis=0)
-    used = ~np.isnan(values) & (answers >= 0).any(axis=1)
-    score = rough_trait(answers, np.sign(design.loadings) * spread)
-    score = (score - np.average(score, weights=weights)) / np.sqrt(np.cov(score, aweights=weights, ddof=0))
+    """The slope on the row mean, with reversed items turned round, per sd among the rows that have one.
+
+    Returns it with its standard error, or NaNs if the outcome is separated and the slope is infinite.
+    """
+    score, values = Answers.of(design, data).score(np.sign(design.loadings)), outcome.encode(data)
+    scored, used = ~np.isnan(score), ~np.isnan(score + values)
+    score /= np.sqrt(np.cov(score[scored], aweights=weights[scored]))
     terms = np.column_stack([score, design.predictors.matrix(data)])[used]
     if outcome.graded:
         slope, error = _probit(terms, values[used].astype(int), len(outcome.graded.values), weights[used])
@@ -46,6 +71,9 @@ def _probit(terms: np.ndarray, y: np.ndarray, categories: int, weights: np.ndarr
 
     start = np.concatenate([np.zeros(count), marginal_cuts(y, categories)])
     fitted = scipy.optimize.minimize(loss, start, jac=True).x
+    index = pd.Series(terms @ fitted[:count]).groupby(y).agg(["min", "max"]).to_numpy()
+    if np.all(index[:-1, 1] <= index[1:, 0] + 1e-9) or abs(fitted[:count]).max() > STEP:
+        return np.nan, np.nan
     scores = rows(fitted)[1]
     influence = np.linalg.pinv(scores.T * weights @ scores)[0] @ (scores.T * weights)
     return fitted[0], float(np.linalg.norm(influence))

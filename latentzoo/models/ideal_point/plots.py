@@ -25,11 +25,12 @@ def slope(result: Result[IdealPoint, Design], figure: Figure) -> None:
     """The slope with its 95% interval, beside the naive one, which error in the score shrinks."""
     outcome, table = result.design.outcome, results.slopes(result)
     assert outcome
+    table = table.dropna()
     figure.set_size_inches(7.5, 2.0)
     axes = figure.subplots()
-    for row, color in enumerate(("C0", "C1")):
+    for row, color in enumerate(("C0", "C1")[: len(table)]):
         drawing.intervals(axes, [row], table.iloc[[row]], color=color)
-    drawing.label_rows(axes, ["joint model", "regression on a score"])
+    drawing.label_rows(axes, ["joint model", "regression on a score"][: len(table)])
     axes.set_xlabel(f"change in {'the probit of ' if outcome.graded else ''}{outcome.name} per sd of the trait")
 
 

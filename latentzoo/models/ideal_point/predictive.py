@@ -12,7 +12,7 @@ import pandas as pd
 from latentzoo.data.columns import as_numbers
 from latentzoo.identification import signs
 from latentzoo.models.ideal_point import collapsed
-from latentzoo.models.ideal_point.design import Design, Graded
+from latentzoo.models.ideal_point.design import Design, Graded, survey
 from latentzoo.models.ideal_point.generative import centering, parameters, trait_regression
 from latentzoo.models.ideal_point.results import slopes
 from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
@@ -57,11 +57,8 @@ def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predict
     def log_likelihood(point: Point) -> np.ndarray:
         return rows()(point) - (np.log(outcome.scale) * ~np.isnan(observed[:, -1]) if outcome else 0)
 
-    # Replicates are simple random samples, which says nothing about a weighted or clustered one.
-    comparable = len(columns) > 3 and not model.quasi
-    return Predictive(
-        columns, observed, replicate, log_likelihood, _discrepancies(design, columns) if comparable else []
-    )
+    discrepancies = _discrepancies(design, columns) if len(columns) > 3 else []
+    return Predictive(columns, observed, replicate, log_likelihood, discrepancies, survey=survey(model, data))
 
 
 def _category(column: Graded, propensity: np.ndarray, cuts: np.ndarray) -> np.ndarray:
@@ -72,21 +69,21 @@ def _discrepancies(design: Design, columns: list[str]) -> list[Discrepancy]:
     count = len(design.items)
     paired = [*np.sort(np.argsort(-abs(design.loadings))[:MOST_PAIRED]), *range(count, len(columns))]
 
-    def association(values: np.ndarray, _: Point) -> np.ndarray:
+    def association(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
         """Correlations less their best one-factor fit, which takes out most of their sampling noise."""
-        correlation = pairwise_correlation(values[:, paired])
+        correlation = pairwise_correlation(values[:, paired], weights)
         loadings = np.append(design.loadings, 0.0)[paired] * 0.8
         for _step in range(20):
             np.fill_diagonal(correlation, loadings**2)
             loadings = (loadings + correlation @ loadings / (loadings @ loadings + 1e-9)) / 2
         return above_diagonal(correlation - np.outer(loadings, loadings))
 
-    def shape(values: np.ndarray, _: Point) -> np.ndarray:
+    def shape(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
         """Each answer's correlation with the part of the squared score that the score does not explain."""
-        scaled = standardised(values[:, :count])
-        score = standardised(scaled @ design.loadings[:, None])[:, 0]
-        curve = score**2 - 1 - score * np.mean(score**3)
-        return curve @ scaled / (len(curve) * curve.std() + 1e-9)
+        scaled, weights = standardised(values[:, :count], weights), np.ones(len(values)) if weights is None else weights
+        score = standardised(scaled @ design.loadings[:, None], weights)[:, 0]
+        curve = score**2 - 1 - score * np.mean(weights * score**3)
+        return weights * curve @ scaled / (np.sqrt(len(curve) * weights @ curve**2) + 1e-9)
 
     return [
         Discrepancy(

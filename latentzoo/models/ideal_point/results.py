@@ -11,7 +11,7 @@ from latentzoo.errors import listing
 from latentzoo.intervals import Z, describe, phrase
 from latentzoo.models.ideal_point.design import Design, Graded, row_weights
 from latentzoo.models.ideal_point.generative import centering, trait_regression
-from latentzoo.models.ideal_point.naive import naive_slope
+from latentzoo.models.ideal_point.naive import STEP, naive_slope
 from latentzoo.models.records import Draws, Quantity, Result
 
 if TYPE_CHECKING:
@@ -84,7 +84,9 @@ def answer(model: IdealPoint, result: Result[IdealPoint, Design]) -> str:
             f" The chance of {outcome.name} = {outcome.graded.labels[1]} moves by {effect} percentage points "
             "on average."
         )
-    return f"{text} Regressing on a score gives {slopes(result).loc['naive', 'mean']:.3g}. {direction}"
+    if np.isfinite(naive := slopes(result).loc["naive", "mean"]):
+        text += f" Regressing on a score gives {naive:.3g}."
+    return f"{text} {direction}"
 
 
 def notes(model: IdealPoint, design: Design) -> list[str]:
@@ -92,11 +94,27 @@ def notes(model: IdealPoint, design: Design) -> list[str]:
     return [unanimous, *design.notes] if design.unanimous else design.notes
 
 
+def separating(result: Result[IdealPoint, Design]) -> list[str]:
+    """The predictors that all but determine a binary or ordinal outcome, so that only the prior bounds their effect."""
+    names = ["the trait", *result.design.predictors.terms]
+    draws = np.hstack([result.draws["slope_raw"], result.draws["coef_raw"]])
+    data, outcome = result.data, result.data[result.model.outcome]
+    steep = [name for name, x in zip(names, draws.T) if abs(x.mean()) > STEP and x.std() > 1]
+    for name in result.model.covariates:
+        if data[name].nunique() == 2 or isinstance(data[name].dtype, pd.CategoricalDtype):
+            groups = outcome.groupby(data[name], observed=True)
+            if ((groups.nunique() == 1) & (groups.count() >= 10)).any():
+                steep.append(name)
+    return list(dict.fromkeys(steep))
+
+
 def slopes(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     """The joint model's slope, and the naive one from regressing on each row's standardised mean answer."""
     design = result.design
     assert design.outcome
     slope, error = naive_slope(design, design.outcome, result.data, row_weights(result.model, result.data))
+    if design.outcome.graded and separating(result):
+        slope = error = np.nan
     naive = {"mean": slope, "sd": error, "lower": slope - Z * error, "upper": slope + Z * error}
     return pd.DataFrame([describe(result.values("slope")), naive], pd.Index(["joint", "naive"], name="estimator"))
 

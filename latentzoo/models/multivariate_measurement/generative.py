@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from latentzoo.models.pairwise import pairwise_correlation, standardised
 from latentzoo.models.patterns import Patterns
 from latentzoo.models.records import Point
 from latentzoo.priors import Parameter, declare
-from latentzoo.priors.correlation import free_numbers
+from latentzoo.priors.correlation import free_numbers, lkj_log_prior
 from latentzoo.priors.sources import fit_law, law, source_parameters
 
 if TYPE_CHECKING:
@@ -90,12 +91,20 @@ def parameters(model: MultivariateMeasurement, design: Design) -> list[Parameter
         Parameter("loading_raw", model.prior("loading"), columns | factors),
         Parameter("intercept_raw", model.prior("intercept"), columns),
         Parameter("error_sd_raw", model.prior("error_sd"), columns),
-        Parameter("error_correlation_raw", None, {"error_pair": range(within)}),
+        Parameter(
+            "error_correlation_raw",
+            None,
+            {"error_pair": range(within)},
+            log_prior=partial(
+                lkj_log_prior, list(map(len, design.members)), model.prior("error_correlation").number("eta", 1)
+            ),
+        ),
         *source_parameters(model.prior, factors, design.components),
         Parameter(
             "factor_correlation_raw",
             None,
             {"factor_pair": range(model.correlated * count * (count - 1) // 2)},
+            log_prior=partial(lkj_log_prior, [count], model.prior("factor_correlation").number("eta", 1)),
         ),
         Parameter("link_slope", model.prior("link_slope"), {"curved_block": curved, **factors, "stretch": range(4)}),
     ]
