@@ -192,9 +192,9 @@ def discover(
         classes = Search(cumulants, values, space, rng, pool.map).classes()
     # Where even the best graph misfits, differences between graphs count for that much less.
     dispersion = max(classes[0].solution.misfit / max(len(cumulants.order) - classes[0].parameters, 1), 1)
-    probabilities = softmax([-(c.solution.misfit / dispersion + c.score - c.solution.misfit) / 2 for c in classes])
+    scores = np.array([-(c.solution.misfit / dispersion + c.score - c.solution.misfit) / 2 for c in classes])
     size = len(names)
-    learned = classes[probabilities.argmax()].edges[:size, :size] & ~space.required & ~space.forbidden.T & ~space.roots
+    learned = classes[scores.argmax()].edges[:size, :size] & ~space.required & ~space.forbidden.T & ~space.roots
     if learned.any() and gaussian_copula(values, given):
         message = (
             "On some scale of each column, such as its logarithm, these data are jointly normal. Their skew may then "
@@ -205,21 +205,27 @@ def discover(
     rooted = [f"{parent} -> {root}" for root in names[given] for parent in names if parent != root]
     known = replace(empty, forbidden=[*forbidden, *rooted], moments="higher")
     fits: dict[int, Fit] = {}
-    for i in np.argsort(-probabilities)[:MOST_FITS]:
-        if fits and probabilities[i] < LEAST_PROBABILITY:
+    refuted: dict[int, Finding] = {}
+    for i in np.argsort(-scores)[:MOST_FITS]:
+        if fits and softmax(scores)[i] < LEAST_PROBABILITY:
             break
+        # Only a graph that fits better can stand in for a refuted one. Two columns can hardly test such a graph.
+        worse = any(size == 2 or classes[i].solution.misfit >= classes[j].solution.misfit for j in refuted)
+        if worse and not fits:
+            scores[i] = -np.inf
+            continue
         model = _model(known, classes[i], required)
         design = learn(model, table.used, rng, [classes[i].solution])
         found = Fit(run(model, table.used, Settings(seed, cores=cores), design), table)
         if (verdict := _verdict(found)).ok:
             fits[i] = found
-        elif fits:
-            probabilities[i] = 0
         else:
-            reason = "no linear graph fits these data, or none that they can test."
-            return Discovery([], [], (verdict, gaussian, coding, used), seed, reason)
+            refuted[i], scores[i] = verdict, -np.inf
+    if not fits:
+        reason = "no linear graph fits these data, or none that they can test."
+        return Discovery([], [], (next(iter(refuted.values())), gaussian, coding, used), seed, reason)
 
-    best, shown = next(iter(fits.values())), probabilities[list(fits)] / probabilities.sum()
+    best, shown = next(iter(fits.values())), softmax(scores)[list(fits)]
     certainty = _certainty(shown, [classes[i].edges[:size, :size] for i in fits], empty.columns)
     findings = (
         best.check()["convergence"],
