@@ -16,7 +16,7 @@ from latentzoo.data.columns import Table, read_columns
 from latentzoo.data.frames import as_frame
 from latentzoo.diagnostics import comparison, groups, predictive
 from latentzoo.diagnostics.checks import Checks
-from latentzoo.errors import ConvergenceWarning, InputError, unknown
+from latentzoo.errors import ConvergenceWarning, InputError, listing, unknown
 from latentzoo.intervals import describe
 from latentzoo.models.protocol import Model
 from latentzoo.models.records import Finding, Run, cell_labels
@@ -93,8 +93,13 @@ class Fit:
         return comparison.sensitivity(self.result)
 
     def answer(self) -> str:
-        """The main finding in words."""
-        return self.model.answer(self.result)
+        """The main finding in words, with the label that counts as high in each column whose sign it shows."""
+        highest: dict[str, list[str]] = {}
+        for name in self.model.signed_columns():
+            if isinstance(kind := self.result.data[name].dtype, pd.CategoricalDtype):
+                highest.setdefault(kind.categories[-1], []).append(name)
+        directions = [f"In {listing(names, 4)}, {label!r} counts as high." for label, names in highest.items()]
+        return " ".join([self.model.answer(self.result), *directions])
 
     def summary(self, probability: float = 0.95) -> pd.DataFrame:
         """Every reported quantity in the data's units, headline first, with a central interval."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from latentzoo import __version__
+from latentzoo.data import formats
 from latentzoo.errors import InputError
 
 BAD_INPUT = 2
@@ -108,7 +109,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, metavar="DATA", help="CSV, TSV, xlsx, Parquet, Stata or SPSS")
+    parser.add_argument("data", type=Path, metavar="DATA", help=formats.described())
+    parser.add_argument("--encoding", help="of a text file, such as cp1252; by default UTF-8")
     parser.add_argument("--sheet", help="which sheet of a workbook")
 
 

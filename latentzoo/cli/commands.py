@@ -45,18 +45,19 @@ def demo(options: Namespace) -> int:
 
 
 def fit(options: Namespace) -> int:
-    model, frame = read_model(options.model), read_table(options.data, options.sheet)
+    model, frame = read_model(options.model), _data(options)
     found = _fit_and_write(model, frame, options, inputs=[options.model, options.data])
     return _show(found, found.summary(), options.out)
 
 
 def predict(options: Namespace) -> int:
     _spare([options.fit, options.data], [options.out])
-    found, frame = fitting.load(options.fit), read_table(options.data, options.sheet)
+    found, frame = fitting.load(options.fit), _data(options)
     predictions, scores = found.predict(frame), found.scores(frame)
     for note in predictions.attrs["notes"]:
         print(note, file=sys.stderr)
-    rows = pd.concat([scores, predictions.drop(columns=found.model.id or [], errors="ignore")], axis=1)
+    # Each modelled column has four, so one more is the id, which the scores have too.
+    rows = pd.concat([scores, predictions.iloc[:, predictions.shape[1] % 4 :]], axis=1)
     _emit(csv_text(_numbered(rows)), options.out)
     return _status(found)
 
@@ -74,7 +75,7 @@ def discover(options: Namespace) -> int:
         column: text.split(",") if text else [] for column, _, text in (x.rpartition("=") for x in options.missing)
     }
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        found = discovery.discover(read_table(options.data, options.sheet), **settings, missing=codes)
+        found = discovery.discover(_data(options), **settings, missing=codes)
     with replacing_results(options.out, keep=[options.data]) as folder:
         for name in found.tables:
             write_csv(found.table(name), folder / f"{name}.csv", index=False)
@@ -90,7 +91,7 @@ def calibrate(options: Namespace) -> int:
     from latentzoo.diagnostics import calibration
     from latentzoo.report.figures import png
 
-    model, frame, out = read_model(options.model), read_table(options.data, options.sheet), options.out
+    model, frame, out = read_model(options.model), _data(options), options.out
     _spare([options.data], [out and out / "calibration.csv"])
     with _workers(options.scheduler) as executor:
         settings = {"replicates": options.replicates, "seed": options.seed, "folder": out and out / "replicates"}
@@ -148,6 +149,10 @@ def report(options: Namespace) -> int:
     found.report(path)
     print(path)
     return _status(found)
+
+
+def _data(options: Namespace) -> pd.DataFrame:
+    return read_table(options.data, options.sheet, options.encoding)
 
 
 def _fit_and_write(model: Model, frame: pd.DataFrame, options: Namespace, inputs: list[Path]) -> Fit:

@@ -61,7 +61,7 @@ def expand(patterns: Sequence[str], columns: Sequence[str], taken: Sequence[str]
         if pattern in columns or not is_glob(pattern):
             names.append(pattern)
         elif found := [name for name in matching(pattern, columns) if name not in taken]:
-            names += [name for name in sorted(found, key=_natural) if name not in names]
+            names += [name for name in sorted(set(found), key=_natural) if name not in names]
         else:
             raise unknown("column that matches", pattern, columns)
     return names

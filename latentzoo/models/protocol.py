@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from latentzoo.data.columns import Role, Table, read_columns
+from latentzoo.data.column import Role
+from latentzoo.data.columns import Table, read_columns
 from latentzoo.data.frames import as_frame
 from latentzoo.errors import InputError, unknown
 from latentzoo.models.fields import expand_patterns, validate_fields
@@ -105,6 +106,10 @@ class Model[Design](ABC):
     @abstractmethod
     def roles(self) -> list[tuple[str, Role]]:
         """Each column that the model reads, and how. A column named twice is refused."""
+
+    def signed_columns(self) -> list[str]:
+        """The modelled columns whose direction decides the signs in the answer."""
+        return [name for name, role in self.roles() if role == "measured"]
 
     @classmethod
     @abstractmethod

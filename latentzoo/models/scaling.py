@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from latentzoo.data.columns import as_numbers
+from latentzoo.data.column import as_numbers
 from latentzoo.errors import InputError, listing
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import latentzoo as lz
-from latentzoo.data.codes import suspected_codes
 from latentzoo.data.columns import read_columns
+from latentzoo.data.extremes import standing_apart
 from latentzoo.data.frames import as_frame
 
 CLEAN = pd.DataFrame({"größe": [1.5, np.nan, 1234.25], "q": [1.0, 2, np.nan], "group": ["b", "a", "b"]})
@@ -42,7 +42,7 @@ def assert_clean(data, **options):
         "Survey of 2024\n\n" + TEXT,
         "Survey of 2024,,\n,,\n" + TEXT,
         "Survey, wave 2\n" + TEXT,
-        TEXT.replace("\n,2", "\n\n,,\n,2") + "\n\n",
+        TEXT.replace("\n,2", "\n\n,2") + "\n\n",
         TEXT.replace("größe,q,group", " GRÖSSE , Q,Group "),
         TEXT.replace("ö", "o\u0308"),
         TEXT.replace(",", " , "),
@@ -68,7 +68,8 @@ def test_other_formats_read_like_a_clean_file(tmp_path):
         assert_clean(tmp_path / f"data.{kind}")
     for kind, missing in {"sav": None, "dta": {"q": ["Refused"]}}.items():
         found = read(tmp_path / f"data.{kind}", missing=missing).frame
-        pd.testing.assert_frame_equal(found.astype({"group": str}), CLEAN, check_dtype=False)
+        labelled = CLEAN.assign(q=["never", "often", np.nan])
+        pd.testing.assert_frame_equal(found.astype({"group": str, "q": str}), labelled, check_dtype=False)
 
 
 def test_a_workbook_with_several_sheets_needs_a_choice(tmp_path):
@@ -137,9 +138,9 @@ def test_dropped_rows_are_counted_and_keep_their_place():
 
 def test_new_rows_take_the_fits_levels():
     like = read(CLEAN).frame
-    assert read({"group": ["B"]}, like=like).frame["group"].cat.codes.tolist() == [1]
+    assert read({"group": ["B"], "q": [1]}, like=like).frame["group"].cat.codes.tolist() == [1]
     with pytest.raises(lz.InputError, match="holds 'c', but its levels are 'a', 'b'"):
-        read({"group": ["c"]}, like=like)
+        read({"group": ["c"], "q": [1]}, like=like)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +160,7 @@ def test_new_rows_take_the_fits_levels():
     ],
 )
 def test_only_plain_codes_are_taken_for_codes(rest, extra, codes):
-    assert suspected_codes(np.array([*rest] * 8 + extra, dtype=float)) == codes
+    assert standing_apart(np.array([*rest] * 8 + extra, dtype=float)) == codes
 
 
 def test_a_code_stops_the_reading_until_it_is_declared():

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import pandas as pd
 
-from latentzoo.data.columns import Role
+from latentzoo.data.column import Role
 from latentzoo.models.causal_graph import (
     checks,
     collapsed,

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from latentzoo.data.columns import Role
+from latentzoo.data.column import Role
 from latentzoo.errors import InputError
 from latentzoo.models.fields import is_glob
 from latentzoo.models.functional_factors import (

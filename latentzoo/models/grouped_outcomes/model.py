@@ -2,7 +2,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from latentzoo.data.columns import Role
+from latentzoo.data.column import Role
 from latentzoo.errors import InputError
 from latentzoo.models.fields import refuse_overlap
 from latentzoo.models.grouped_outcomes import (

@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr, ndtri
 
 from latentzoo.data.cells import label
-from latentzoo.data.columns import as_numbers
+from latentzoo.data.column import MOST_CATEGORIES, all_real, as_numbers
+from latentzoo.data.columns import declared_for
 from latentzoo.errors import InputError, listing
 from latentzoo.identification import choose_anchor
 from latentzoo.kernels import lanes
@@ -24,7 +25,6 @@ from latentzoo.models.records import Survey
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
 
-MOST_CATEGORIES = 15
 MOST_ITEMS = 5000
 MOST_NODES = 1024
 LEAST_ROWS = 10
@@ -49,12 +49,7 @@ class Graded:
                 f"Column {column.name!r} has {len(values)} different values, so it looks continuous. Items and "
                 f"ordinal outcomes take at most {MOST_CATEGORIES} ordered categories: bin it, or leave it out."
             )
-        is_labelled = isinstance(column.dtype, pd.CategoricalDtype)
-        return cls(
-            str(column.name),
-            values.tolist(),
-            list(map(label, column.cat.categories if is_labelled else values)),
-        )
+        return cls(str(column.name), values.tolist(), list(map(label, _shown(column, numbers, values))))
 
     def codes(self, data: pd.DataFrame) -> np.ndarray:
         """Each row's category from 0, or -1 if it is missing."""
@@ -63,10 +58,18 @@ class Graded:
         unseen = (np.take(self.values, codes) != numbers) & ~np.isnan(numbers)
         if unseen.any():
             raise InputError(
-                f"Column {self.name!r} holds {listing(np.unique(numbers[unseen]))}, but the fit saw only "
-                f"{listing(self.values, MOST_CATEGORIES)}. Correct those cells, or leave them blank."
+                f"Column {self.name!r} holds {listing(_shown(data[self.name], numbers, np.unique(numbers[unseen])))}, "
+                "which "
+                f"the fit never saw: its rows had only {listing(self.labels, MOST_CATEGORIES)}. Leave those cells "
+                "blank, "
+                "or refit with these rows."
             )
         return np.where(np.isnan(numbers), -1, codes)
+
+
+def _shown(column: pd.Series, numbers: np.ndarray, values: np.ndarray) -> list:
+    """The cells that `values` stand for."""
+    return [column.iloc[np.argmax(numbers == value)] for value in values]
 
 
 @dataclass(frozen=True)
@@ -190,6 +193,7 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
 
     names, codes = [item.name for item in items], responses(items, data)
     outcome = _outcome(model, data) if model.outcome else None
+    _refuse_uneven(model, data, [*items, *([outcome.graded] if outcome and outcome.graded else [])])
     _refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
     _refuse_unlinked(names, codes >= 0)
     loadings = rough_loadings(codes)
@@ -229,6 +233,28 @@ def _outcome(model: IdealPoint, data: pd.DataFrame) -> Outcome:
         values = as_numbers(column)
         return Outcome(str(column.name), None, float(np.nanmean(values)), float(np.nanstd(values)))
     return Outcome(str(column.name), Graded.learn(column))
+
+
+def _refuse_uneven(model: IdealPoint, data: pd.DataFrame, columns: list[Graded]) -> None:
+    """Codes such as 1, 6 and 9 are names rather than steps, unless another column shows a step merely to be unused."""
+
+    def is_even(values: Sequence[float]) -> bool:
+        return len(values) < 3 or np.allclose(np.diff(values, 2), 0)
+
+    used = np.unique(np.concatenate([column.values for column in columns]))
+    for column in columns:
+        declared = isinstance(data[column.name].dtype, pd.CategoricalDtype) or all_real(
+            declared_for(model.missing, column.name)
+        )
+        between = used[(used >= column.values[0]) & (used <= column.values[-1])]
+        if not (declared or is_even(column.values) or is_even(between.tolist())):
+            raise InputError(
+                f"Column {column.name!r} holds the codes {listing(column.values, MOST_CATEGORIES)}, which are not "
+                "evenly "
+                "spaced, so they may not be steps of a scale. List them from low to high in `levels`, and any that "
+                "mean "
+                "'no answer' in `missing`."
+            )
 
 
 def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | None, name: str | None) -> None:

@@ -2,7 +2,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from latentzoo.data.columns import Role
+from latentzoo.data.column import Role
 from latentzoo.errors import InputError, unknown
 from latentzoo.models.fields import is_glob
 from latentzoo.models.ideal_point import (
@@ -110,6 +110,9 @@ class IdealPoint(Model[Design]):
             *((name, "predictor") for name in self.covariates),
             *((name, role) for name, role in single if name is not None),
         ]
+
+    def signed_columns(self) -> list[str]:
+        return [self.outcome] if self.outcome else []
 
     def tables(self) -> dict[str, Callable]:
         return {**({"slopes": results.slopes} if self.outcome else {}), "items": results.items}

@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.optimize
 from scipy.special import ndtr
 
-from latentzoo.data.columns import as_numbers
+from latentzoo.data.column import as_numbers
 from latentzoo.models.ideal_point.design import Design, Outcome, marginal_cuts
 
 # A probit this steep in one sd of a predictor is a step.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.data.columns import as_numbers
+from latentzoo.data.column import as_numbers
 from latentzoo.identification import signs
 from latentzoo.models.ideal_point import collapsed
 from latentzoo.models.ideal_point.design import Design, Graded, survey

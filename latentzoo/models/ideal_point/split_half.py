@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from latentzoo.data.columns import as_numbers
+from latentzoo.data.column import as_numbers
 from latentzoo.diagnostics.checks import Checks
 from latentzoo.errors import InputError, listing, unknown
 from latentzoo.intervals import describe

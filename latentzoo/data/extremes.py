@@ -1,18 +1,32 @@
-"""Spot values that are plainly codes for "no answer", such as a 99 among 1 to 5."""
+"""Spot values that cannot belong with the others: typing errors, and codes for "no answer"."""
 
 import re
-from itertools import takewhile
+from itertools import product, takewhile
 
 import numpy as np
 
+# A gap of this many times the range of the other values sets a value apart, whatever it looks like.
+GAP = 5
 _LONG = re.compile(r"9+[6-9](\.9+)?|([678])\2+")
 
 
-def suspected_codes(values: np.ndarray) -> list[float]:
-    """Values that look like codes and also stand far apart from all the others."""
+def standing_apart(values: np.ndarray) -> list[float]:
+    """Those beyond a wide gap at either end or, failing that, those that look like codes beyond a narrower one."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if counts.sum() < 10:
         return []
+    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    found: list[float] = []
+    for low, high in product(np.argsort(-gaps)[:8], repeat=2):
+        rest, rows = distinct[low:high], counts[low:high].sum()
+        is_bulk = 2 * rows > counts.sum() or (2 * len(rest) > len(distinct) and 10 * rows > counts.sum())
+        if len(rest) > 1 and is_bulk and min(gaps[low], gaps[high]) > GAP * np.ptp(rest):
+            found = max(found, np.setdiff1d(distinct, rest).tolist(), key=len)
+    return found or _codes(distinct, counts)
+
+
+def _codes(distinct: np.ndarray, counts: np.ndarray) -> list[float]:
+    """Such as a 9 after a scale of 1 to 5, or a -99 among incomes."""
 
     def is_long(value: float) -> bool:
         return bool(_LONG.fullmatch(f"{abs(value):.12g}"))
