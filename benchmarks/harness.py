@@ -21,8 +21,8 @@ from scipy.stats import binomtest
 from threadpoolctl import threadpool_limits
 
 import latentzoo as lz
-from latentzoo.diagnostics.convergence import chain_diagnostics
-from latentzoo.inference.density import Density
+from latentzoo.core.density import Density
+from latentzoo.numerics.mixing import chain_diagnostics
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"

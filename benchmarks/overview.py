@@ -6,7 +6,7 @@ from matplotlib.ticker import NullLocator
 
 import latentzoo as lz
 from benchmarks import harness
-from latentzoo.report.figures import draw, png
+from latentzoo.results.figures import draw, png
 
 DOCS = harness.HERE.parent / "docs"
 CASES = [

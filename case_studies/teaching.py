@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import latentzoo as lz
-from latentzoo.report.figures import STYLE
+from latentzoo.results.figures import STYLE
 
 REDUCED = bool(os.environ.get("LATENTZOO_REDUCED"))
 DRAWS = 50 if REDUCED else None

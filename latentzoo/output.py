@@ -2,7 +2,9 @@
 
 import os
 import re
-import tempfile
+import secrets
+import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +24,7 @@ def replacing(path: str | os.PathLike) -> Iterator[Path]:
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
     with _staging(path.parent) as stage:
         yield stage / path.name
-        _flush(stage / path.name)
+        _finish(stage / path.name, path)
         (stage / path.name).replace(path)
 
 
@@ -36,7 +38,7 @@ def replacing_results(folder: Path, keep: Sequence[Path] = ()) -> Iterator[Path]
         earlier = manifest.read_text(encoding="utf-8").splitlines() if manifest.exists() else []
         (stage / _MANIFEST).write_text("\n".join(names), encoding="utf-8")
         for name in names:
-            _flush(stage / name)
+            _finish(stage / name, folder / name)
         # Only renames are left. The old files step aside first, and come back if any rename fails.
         aside = stage / "earlier"
         aside.mkdir()
@@ -77,13 +79,27 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def require_writable(folder: Path) -> None:
+    """Fail now, not after the work, if `folder` cannot be made or written to."""
+    with _staging(next(place for place in (folder, *folder.absolute().parents) if place.exists())):
+        pass
+
+
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
+    """On Windows a private folder would pass its permissions on to the files that are made in it."""
+    stage = folder / f".unfinished-{secrets.token_hex(4)}"
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as stage:
-        yield Path(stage)
+    stage.mkdir(mode=0o777 if sys.platform == "win32" else 0o700)
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
 
 
-def _flush(path: Path) -> None:
+def _finish(path: Path, destination: Path) -> None:
+    """Put the file on disk, with the permissions of the one that it replaces."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+    if destination.is_file():
+        shutil.copymode(destination, path)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 import latentzoo as lz
-from latentzoo.inference.density import Density
+from latentzoo.core.density import Density
 from latentzoo.models.registry import MODELS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

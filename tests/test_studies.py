@@ -44,7 +44,7 @@ def test_an_interrupted_study_resumes(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         lz.run_study(fragile, 10, folder=tmp_path)
     pd.testing.assert_frame_equal(lz.run_study(fragile, 10, folder=tmp_path).table, lz.run_study(draw, 10).table)
-    assert len(calls) == 11
+    assert len(calls) == 11 + lz.run_study(draw, 4).failed
     with pytest.raises(lz.InputError, match="another study"):
         lz.run_study(fragile, 10, seed=2, folder=tmp_path)
 

@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo import fitting
 from latentzoo.cli.model_file import read_model, template
+from latentzoo.core.model import Model
 from latentzoo.data.frames import read_table
 from latentzoo.errors import ConvergenceWarning, InputError
-from latentzoo.fitting import Fit
 from latentzoo.models import registry
-from latentzoo.models.protocol import Model
-from latentzoo.output import csv_text, replacing, replacing_results, write_csv, write_text
-from latentzoo.report.page import cell_text, with_labels
+from latentzoo.output import csv_text, replacing, replacing_results, require_writable, write_csv, write_text
+from latentzoo.results import fitting
+from latentzoo.results.fitting import Fit
+from latentzoo.results.page import cell_text, with_labels
 
 NOT_CONVERGED = 3
 SHOWN = 12
@@ -63,7 +63,7 @@ def predict(options: Namespace) -> int:
 
 
 def discover(options: Namespace) -> int:
-    from latentzoo import discovery
+    from latentzoo.estimators import discovery
 
     names = ["fit.nc", "model.toml", "report.html", *(f"{name}.csv" for name in discovery.Discovery.tables)]
     _spare([options.data], [options.out / name for name in names])
@@ -88,8 +88,8 @@ def discover(options: Namespace) -> int:
 
 
 def calibrate(options: Namespace) -> int:
-    from latentzoo.diagnostics import calibration
-    from latentzoo.report.figures import png
+    from latentzoo.results.figures import png
+    from latentzoo.studies import calibration
 
     model, frame, out = read_model(options.model), _data(options), options.out
     _spare([options.data], [out and out / "calibration.csv"])
@@ -157,9 +157,9 @@ def _data(options: Namespace) -> pd.DataFrame:
 
 def _fit_and_write(model: Model, frame: pd.DataFrame, options: Namespace, inputs: list[Path]) -> Fit:
     names = ["fit.nc", "report.html", *(f"{name}.csv" for name in ["summary", "scores", *model.tables()])]
-    _spare(inputs, [options.out / name for name in names])
     if options.out.exists() and not options.out.is_dir():
         raise InputError(f"--out must name a folder, and {options.out} is a file.")
+    _spare(inputs, [options.out / name for name in names])
     settings = {name: getattr(options, name) for name in ("seed", "draws", "chains", "cores", "method")}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         found = fitting.fit(model, frame, **settings)
@@ -203,7 +203,15 @@ def _emit(text: str, path: Path | None) -> None:
 
 
 def _spare(inputs: Iterable[Path], outputs: Iterable[Path | None]) -> None:
+    """Before any work, make sure that the outputs can be written and are not the inputs."""
     read = {path.resolve() for path in inputs}
     for path in outputs:
         if path and path.resolve() in read:
             raise InputError(f"The results would overwrite the input {path}. Choose another --out.")
+        try:
+            if path:
+                require_writable(path.parent)
+        except OSError as error:
+            raise InputError(
+                f"Nothing can be written in {path and path.parent} ({error.strerror}). Choose another --out."
+            ) from error

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from latentzoo.core import fields
+from latentzoo.core.model import Model
 from latentzoo.errors import InputError
-from latentzoo.models import fields, registry
-from latentzoo.models.protocol import Model
+from latentzoo.models import registry
 
 _COMMON = """
 # Every model also takes these:

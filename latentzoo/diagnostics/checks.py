@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from latentzoo.core.records import Finding
 from latentzoo.errors import unknown
-from latentzoo.models.records import Finding
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,24 +5,22 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Point, Result, cell_labels, points, thin
 from latentzoo.diagnostics.groups import MOST_VALUES, with_groups
 from latentzoo.errors import InputError, listing
-from latentzoo.models.records import Point, Result, cell_labels, points, thin
-
-if TYPE_CHECKING:
-    from latentzoo.fitting import Fit
+from latentzoo.inference.engine import Settings, run
 
 FOLDS = 3
 BLOCK = 4
 _SERIES = "held-out blocks of time"
 
 
-def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
+def compare(fits: Mapping[str, Any]) -> pd.DataFrame:
     """The expected log predictive density of fits to the same cells, best first.
 
     Rows are left out one at a time by Pareto-smoothed importance sampling, with their latents integrated
@@ -91,8 +89,6 @@ def _quietly() -> Iterator[None]:
 
 
 def _comparable(result: Result, others: list[Result]) -> Result:
-    from latentzoo.inference.engine import Settings, run
-
     model = result.model.for_comparison(result, others)
     return (result if model is result.model else run(model, result.data, Settings(result.seed)).result).as_sampled()
 
@@ -126,8 +122,6 @@ def _blocks(result: Result) -> tuple[np.ndarray, int]:
     """Each channel's blocks are held out in turn, at other times than its neighbour's. One score
     for each block of rows.
     """
-    from latentzoo.inference.engine import Settings, run
-
     model, cells = result.model, _cells(result)
     keys = [name for role in ("subject", "time") for name, own in model.roles() if own == role]
     block = np.argsort(result.data.sort_values(keys).index) // BLOCK

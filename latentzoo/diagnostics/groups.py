@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from latentzoo.core.model import Model
+from latentzoo.core.records import Draws, Point, Predictive, Result, labelled, points, stack
 from latentzoo.diagnostics.predictive import replicated
 from latentzoo.errors import unknown
-from latentzoo.models.protocol import Model
-from latentzoo.models.records import Draws, Point, Predictive, Result, labelled, points, stack
 
 GROUPS = ("posterior_predictive", "log_likelihood", "log_prior")
 # Draws are thinned until a group holds at most this many numbers, but not below 25 a chain.
@@ -92,10 +92,5 @@ def _tables(predictive: Predictive, sample: list[Point], rng: np.random.Generato
 
 def _log_priors(result: Result, draws: Draws) -> dict[str, np.ndarray]:
     """The top level only. A hierarchy's lower levels are part of the model, and tempering them says nothing."""
-    found = {}
-    for p in (p for p in result.model.parameters(result.design) if p.size and not p.non_centred):
-        if p.log_prior:
-            found[p.name] = p.log_prior(draws[p.name])
-        elif p.prior and not p.prior.parents:
-            found[p.name] = p.prior.frozen({}).logpdf(draws[p.name]).reshape(len(draws[p.name]), -1).sum(axis=1)
-    return found
+    found = {p.name: p.top_level_log_prior(draws[p.name]) for p in result.model.parameters(result.design)}
+    return {name: values for name, values in found.items() if values is not None}

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from latentzoo.models import drawing
-from latentzoo.models.records import Discrepancy, Finding, Point, Predictive, Result, Survey, points, thin
+from latentzoo.core import drawing
+from latentzoo.core.records import Discrepancy, Finding, Point, Predictive, Result, Survey, points, thin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

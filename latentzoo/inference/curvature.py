@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 
-from latentzoo.inference.density import Density
-from latentzoo.inference.whitening import Whitening
+from latentzoo.core.density import Density
+from latentzoo.numerics.whitening import Whitening
 
 STEP = 1e-6
 LANCZOS_STEPS = 160
@@ -18,7 +18,7 @@ def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
     blocks, definite = block_whitening(density, theta)
     if density.target.band is None:
         return blocks, definite
-    curvatures, directions = _extreme_curvatures(Density(density.target, blocks))
+    curvatures, directions = _extreme_curvatures(density.whitened(blocks))
     return blocks.with_directions(directions, np.maximum(abs(curvatures), 1e-4) ** -0.5), bool(np.all(curvatures > 0))
 
 

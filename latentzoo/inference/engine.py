@@ -1,33 +1,33 @@
 """One fit, from a design to a posterior that has converged or says that it has not."""
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from threadpoolctl import ThreadpoolController
 
-from latentzoo.diagnostics.convergence import Convergence, chain_diagnostics
+from latentzoo.core.density import Density
+from latentzoo.core.model import Model
+from latentzoo.core.records import Finding, Result, Run, labelled
+from latentzoo.core.workers import count_cores, workers
 from latentzoo.errors import InputError, unknown
 from latentzoo.inference import sandwich
+from latentzoo.inference.convergence import Convergence
 from latentzoo.inference.curvature import gaussian_at
-from latentzoo.inference.density import Density
 from latentzoo.inference.mode import Mode, find_modes, rivals
 from latentzoo.inference.nuts import Chains, Schedule, run_chains
 from latentzoo.inference.progress import Display
-from latentzoo.inference.whitening import Whitening
-from latentzoo.models.protocol import Model
-from latentzoo.models.records import Finding, Result, Run, labelled
+from latentzoo.numerics.mixing import chain_diagnostics
+from latentzoo.numerics.whitening import Whitening
 
 DRAWS = 1000
 MOST_DRAWS = 8000
+# Of parameters times draws. A fit holds several copies of that many numbers, and must stay within 8 GB.
+MOST_VALUES = 60_000_000
 MOST_RUNS = 4
 MOST_REVISIONS = 4
 UNGUIDED_WARMUP = 400
@@ -56,9 +56,8 @@ class Settings:
 
 def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None, revise: bool = True) -> Run:
     """Fit `model` to cleaned data, with the given design or one learned from them."""
-    cores = settings.cores or getattr(os, "process_cpu_count", os.cpu_count)() or 1
-    with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
-        engine = _Engine(model, data, settings, cores, pool.map, Display(settings.progress))
+    with workers(settings.cores) as spread:
+        engine = _Engine(model, data, settings, count_cores(settings.cores), spread, Display(settings.progress))
         design = model.design(data, engine.rng) if design is None else design
         for _ in range(MOST_REVISIONS * revise):
             try:
@@ -66,11 +65,6 @@ def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None
             except _Revised as revision:
                 design = revision.args[0]
         return engine.attempt(design, revise=False)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 class _Revised(Exception):
@@ -104,8 +98,8 @@ class _Engine:
         laplace = self.settings.method == "laplace"
         if not (target.use_mode or laplace):
             return self._sample(design, density, None, review)
-        with self.display.stage("Finding the mode"):
-            modes = find_modes(density, self.spread, exact=laplace)
+        with self.display.stage("Finding the mode", len(target.starts), 1) as advance:
+            modes = find_modes(density, self.spread, advance, exact=laplace)
         best = modes[0]
         # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
         if best.regular and not target.band:
@@ -113,8 +107,13 @@ class _Engine:
         found = self._approximate(design, density, best) if laplace else self._sample(design, density, best, review)
         return replace(found, findings=(*found.findings, _modes_finding(best, rivals(density, modes))))
 
+    def _draws(self, density: Density, usual: int) -> int:
+        """A chain."""
+        settings = self.settings
+        return settings.draws or min(round(settings.effort * usual), MOST_VALUES // (settings.chains * density.size))
+
     def _approximate(self, design: Any, density: Density, mode: Mode) -> Run:
-        shape = self.settings.chains, self.settings.draws or DRAWS, density.size
+        shape = self.settings.chains, self._draws(density, DRAWS), density.size
         result = self._result(design, density, mode, mode.whitening.theta(self.rng.standard_normal(shape)))
         message = (
             "This is an approximation: a Gaussian around the posterior's mode. Sample for final results."
@@ -125,13 +124,13 @@ class _Engine:
 
     def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
         target, settings = density.target, self.settings
-        schedule = Schedule(target.warmup, settings.draws or round(settings.effort * DRAWS), target.target_accept)
-        most = settings.draws or round(settings.effort * MOST_DRAWS)
+        first, most = self._draws(density, DRAWS), self._draws(density, MOST_DRAWS)
+        schedule = Schedule(target.warmup, first, target.target_accept)
         if mode and mode.regular:
-            whitened, width = Density(target, mode.whitening), 1.5
+            whitened, width = density.whitened(mode.whitening), 1.5
         else:
             center = mode.whitening.center if mode else density.flatten(target.starts[0])
-            whitened, width = Density(target, Whitening(center)), 0.2
+            whitened, width = density.whitened(Whitening(center)), 0.2
             schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
         starts = np.array([self._start(whitened, width) for _ in range(settings.chains)])
         if target.band:
@@ -201,12 +200,12 @@ def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
     """Whiten by the draws' own covariance, if there are enough of them, or by the curvature at their mean."""
     theta = chains.theta.reshape(-1, density.size)
     if density.target.band:
-        return Density(density.target, gaussian_at(density, theta.mean(axis=0))[0])
+        return density.whitened(gaussian_at(density, theta.mean(axis=0))[0])
     if len(theta) < 30 * density.size:
         return whitened
     covariance = np.atleast_2d(np.cov(theta.T))
     covariance += np.diag(1e-8 * np.diag(covariance) + 1e-16)
-    return Density(density.target, Whitening.from_covariance(theta.mean(axis=0), covariance))
+    return density.whitened(Whitening.from_covariance(theta.mean(axis=0), covariance))
 
 
 def _modes_finding(best: Mode, others: list[Mode]) -> Finding:

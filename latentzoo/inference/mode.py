@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.optimize
 
+from latentzoo.core.density import Density
 from latentzoo.inference.curvature import block_whitening, gaussian_at
-from latentzoo.inference.density import Density
-from latentzoo.inference.whitening import Whitening
+from latentzoo.numerics.whitening import Whitening
 
 # A mode with at least a twentieth of the best one's mass is a rival.
 RIVAL_LOG_MASS = np.log(20)
@@ -26,7 +26,9 @@ class Mode:
         return self.height + self.whitening.log_volume()
 
 
-def find_modes(density: Density, spread: Callable = map, exact: bool = True) -> list[Mode]:
+def find_modes(
+    density: Density, spread: Callable = map, advance: Callable | None = None, exact: bool = True
+) -> list[Mode]:
     """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass.
 
     A latent path's exact mode is a narrow spike, smoother and more compressed than any draw. Without
@@ -34,7 +36,12 @@ def find_modes(density: Density, spread: Callable = map, exact: bool = True) -> 
     """
     exact = exact or density.target.band is None
     starts = [density.flatten(start) for start in density.target.starts]
-    peaks = sorted(spread(lambda start: _ascend(density, start, exact), starts), key=lambda peak: -peak[0])
+    peaks = []
+    for number, peak in enumerate(spread(lambda start: _ascend(density, start, exact), starts)):
+        peaks.append(peak)
+        if advance:
+            advance(number, 1)
+    peaks.sort(key=lambda peak: -peak[0])
     distinct = [peaks[0]]
     for height, theta in peaks[1:]:
         # Relabellings have the same height, and no volume makes up for a very low one.
@@ -79,7 +86,7 @@ def _ascend(density: Density, start: np.ndarray, exact: bool) -> tuple[float, np
         return _climb(density, start)
     for steps in (8, 40, 150) if exact else (5, 8):
         whitening = block_whitening(density, start)[0]
-        height, z = _climb(Density(density.target, whitening), np.zeros(density.size), steps)
+        height, z = _climb(density.whitened(whitening), np.zeros(density.size), steps)
         start = whitening.theta(z)
     return height, start
 
@@ -88,7 +95,7 @@ def _polish(density: Density, height: float, theta: np.ndarray) -> Mode:
     """Climb on in whitened coordinates until a Newton step would gain nothing."""
     for _ in range(4):
         whitening, definite = gaussian_at(density, theta)
-        whitened = Density(density.target, whitening)
+        whitened = density.whitened(whitening)
         gradient = whitened(np.zeros(density.size))[1]
         if gradient @ gradient < 0.02:
             return Mode(height, whitening, definite and height > -1e30)

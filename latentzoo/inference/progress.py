@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 
 class Display:
@@ -24,7 +24,7 @@ class Display:
         if not self._show:
             yield None
             return
-        columns = TextColumn("{task.description:<32}"), BarColumn(), TimeElapsedColumn()
+        columns = TextColumn("{task.description:<32}"), BarColumn(), TimeElapsedColumn(), TimeRemainingColumn()
         with Progress(*columns, console=self._console, redirect_stdout=False) as bars:
             task, done = bars.add_task(title, total=parts * steps or None), [0] * parts
 

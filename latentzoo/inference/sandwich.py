@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from latentzoo.core.density import Density
+from latentzoo.core.records import Sandwich
 from latentzoo.inference.curvature import precision
-from latentzoo.inference.density import Density
-from latentzoo.inference.whitening import Whitening
-from latentzoo.models.records import Sandwich
+from latentzoo.numerics.whitening import Whitening
 
 WIDEST = 2.0
 
@@ -26,7 +26,8 @@ def adjust(
     scores = np.array([totals(step) - totals(-step) for step in 1e-2 * axes]) / 2e-2
     scores -= scores.mean(axis=1, keepdims=True)
     clusters = scores.shape[1]
-    prior = _power(axes @ precision(lambda at: _prior_gradient(density, at), gaussian.center) @ axes.T, 1.0)
+    priors = Density(density.target, likelihood=False)
+    prior = _power(axes @ precision(lambda at: priors(at)[1], gaussian.center) @ axes.T, 1.0)
     stretch = _power(scores @ scores.T * clusters / (clusters - 1) + prior, 0.5)
     z = gaussian.z(theta)
     tails = np.sqrt((clusters - 1) / rng.chisquare(clusters - 1, (len(theta), 1)))
@@ -41,17 +42,6 @@ def _drawn_in(z: np.ndarray) -> np.ndarray:
     """
     variances, axes = np.linalg.eigh(z.T @ z / len(z))
     return z @ axes / np.sqrt(np.maximum(variances / WIDEST**2, 1)) @ axes.T
-
-
-def _prior_gradient(density: Density, theta: np.ndarray) -> np.ndarray:
-    """The whole gradient less the likelihood's, which the chain rule takes to the unconstrained scale."""
-    target = density.target
-    values = target.flat(density.unflatten(theta))
-    slopes = [
-        {"real": 1.0, "positive": x, "unit": x * (1 - x)}[p.support] * own
-        for p, x, own in zip(target.parameters, values, target.likelihood(values, target.data)[1])
-    ]
-    return density(theta)[1] - np.concatenate(slopes)
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from latentzoo.core import fields
+from latentzoo.core.model import Model
+from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError, listing, unknown
-from latentzoo.models import fields
-from latentzoo.models.protocol import Model
-from latentzoo.models.records import Simulation
 
 MODELS = {
     "ideal-point": "IdealPoint",

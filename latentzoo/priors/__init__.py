@@ -1,6 +1,6 @@
 """Priors, and the table of parameters that a model's two forms share."""
 
-from latentzoo.priors.parameters import Parameter, declare, draw_point
+from latentzoo.priors.parameters import Parameter, as_name, declare, draw_point
 from latentzoo.priors.prior import Prior
 
-__all__ = ["Parameter", "Prior", "declare", "draw_point"]
+__all__ = ["Parameter", "Prior", "as_name", "declare", "draw_point"]

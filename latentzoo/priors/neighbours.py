@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from latentzoo.kernels import batched, inlined, lanes
-from latentzoo.kernels.batched import at
-from latentzoo.kernels.lanes import WIDTH, accumulate, load, store
-from latentzoo.kernels.special import LOG_2PI, exp, log
+from latentzoo.compiler.jit import inlined
+from latentzoo.numerics import batched, lanes
+from latentzoo.numerics.batched import at
+from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
+from latentzoo.numerics.special import LOG_2PI, exp, log
 
 NEIGHBOURS = 4
 NUGGET = 1e-6

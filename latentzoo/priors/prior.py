@@ -1,7 +1,7 @@
 """A prior as plain data: the name of a PyMC distribution and its arguments."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
@@ -10,7 +10,7 @@ import numpy as np
 
 from latentzoo.errors import InputError, listing, unknown
 
-type Support = Literal["real", "positive", "unit", "correlation"]
+type Support = Literal["real", "positive", "correlation"]
 
 # For each distribution: its support, the arguments it needs, and those that have defaults in PyMC.
 FAMILIES: dict[str, tuple[Support, tuple[str, ...], tuple[str, ...]]] = {
@@ -27,7 +27,6 @@ FAMILIES: dict[str, tuple[Support, tuple[str, ...], tuple[str, ...]]] = {
     "InverseGamma": ("positive", ("alpha", "beta"), ()),
     "LogNormal": ("positive", (), ("mu", "sigma")),
     "Weibull": ("positive", ("alpha", "beta"), ()),
-    "Beta": ("unit", ("alpha", "beta"), ()),
     "LKJCorr": ("correlation", ("eta",), ()),
 }
 
@@ -51,7 +50,7 @@ class Prior:
                 raise unknown(f"{distribution} argument", name, needed + optional)
             location = name == "mu" or (distribution, name) == ("Cauchy", "alpha")
             number = isinstance(value, Real) and math.isfinite(value) and (location or float(value) > 0)
-            if not (number or isinstance(value, str)):
+            if not (number or (isinstance(value, str) and name != "nu")):
                 kind = "finite" if location else "positive"
                 raise InputError(f"{name!r} of a {distribution} prior must be a {kind} number, not {value!r}.")
         if absent := [name for name in needed if name not in arguments]:
@@ -73,12 +72,50 @@ class Prior:
         """A numeric argument, for kernels that integrate a parameter out."""
         return float(dict(self.arguments).get(name, default))
 
+    def log_density(self, free: Any, x: Any, parents: Mapping[str, Any]) -> Any:
+        """Summed over a flat array, traced or not, up to a constant. Of a positive `x`, that of `free`, its
+        logarithm.
+        """
+        a = self._numbers(parents)
+
+        def located(center: Any, scale: Any, total: Callable) -> Any:
+            return total(x - center, scale) - len(x) * np.log(scale)
+
+        def normal(gap: Any, sd: Any) -> Any:
+            return gap @ gap / (-2 * sd * sd)
+
+        def student(nu: float) -> Callable:
+            return lambda gap, scale: -(nu + 1) / 2 * np.log(1 + gap * gap / (nu * scale * scale)).sum()
+
+        def logistic(gap: Any, scale: Any) -> Any:
+            return -2 * np.log(np.exp(gap / (2 * scale)) + np.exp(-gap / (2 * scale))).sum()
+
+        return {
+            "Normal": lambda: located(a["mu"], a["sigma"], normal),
+            "StudentT": lambda: located(a["mu"], a["sigma"], student(a["nu"])),
+            "Cauchy": lambda: located(a["alpha"], a["beta"], student(1)),
+            "Laplace": lambda: located(a["mu"], a["b"], lambda gap, b: -np.sqrt(gap * gap + 1e-300).sum() / b),
+            "Logistic": lambda: located(a["mu"], a["s"], logistic),
+            "HalfNormal": lambda: located(0, a["sigma"], normal) + free.sum(),
+            "HalfStudentT": lambda: located(0, a["sigma"], student(a["nu"])) + free.sum(),
+            "HalfCauchy": lambda: located(0, a["beta"], student(1)) + free.sum(),
+            "Exponential": lambda: free.sum() - a["lam"] * x.sum(),
+            "Gamma": lambda: a["alpha"] * free.sum() - a["beta"] * x.sum(),
+            "InverseGamma": lambda: -a["alpha"] * free.sum() - a["beta"] * (1 / x).sum(),
+            "LogNormal": lambda: normal(free - a["mu"], a["sigma"]),
+            "Weibull": lambda: a["alpha"] * free.sum() - ((x / a["beta"]) ** a["alpha"]).sum(),
+        }[self.distribution]()
+
+    def _numbers(self, parents: Mapping[str, Any]) -> dict[str, Any]:
+        return {"mu": 0.0, "sigma": 1.0, "s": 1.0} | {
+            name: parents[x] if isinstance(x, str) else x for name, x in self.arguments
+        }
+
     def frozen(self, parents: Mapping[str, Any]) -> Any:
         """The same distribution in SciPy, which draws and evaluates without compiling."""
         from scipy import stats
 
-        a: dict[str, Any] = {"mu": 0.0, "sigma": 1.0, "s": 1.0}
-        a |= {name: parents[x] if isinstance(x, str) else x for name, x in self.arguments}
+        a = self._numbers(parents)
         return {
             "Normal": lambda: stats.norm(a["mu"], a["sigma"]),
             "StudentT": lambda: stats.t(a["nu"], a["mu"], a["sigma"]),
@@ -93,7 +130,6 @@ class Prior:
             "InverseGamma": lambda: stats.invgamma(a["alpha"], 0, a["beta"]),
             "LogNormal": lambda: stats.lognorm(a["sigma"], 0, math.exp(a["mu"])),
             "Weibull": lambda: stats.weibull_min(a["alpha"], 0, a["beta"]),
-            "Beta": lambda: stats.beta(a["alpha"], a["beta"]),
         }[self.distribution]()
 
     def draw(self, shape: tuple[int, ...], parents: Mapping[str, Any], rng: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.kernels import inlined
 from latentzoo.priors.parameters import Parameter
 from latentzoo.priors.prior import Prior
 
@@ -71,45 +70,3 @@ def fit_law(values: np.ndarray, components: int) -> tuple[np.ndarray, np.ndarray
         variance = np.mean(np.sum(share * (x - location) ** 2, axis=1, keepdims=True), axis=2, keepdims=True) + 0.01
     odds = np.log(weight[..., 0] + 1e-3)
     return odds - odds.mean(axis=1, keepdims=True), (np.diff(location, axis=1) / np.sqrt(variance))[..., 0].clip(0.5, 8)
-
-
-@inlined
-def law_values(odds: np.ndarray, gaps: np.ndarray) -> Law:
-    """`law` for kernels, from flat arrays."""
-    sources = len(odds) - len(gaps)
-    count = len(odds) // sources
-    weight, location, spread = np.empty((sources, count)), np.zeros((sources, count)), np.empty(sources)
-    for s in range(sources):
-        summed, mean, variance = 0.0, 0.0, 1.0
-        for a in range(count):
-            weight[s, a] = np.exp(odds[s * count + a])
-            location[s, a] = location[s, a - 1] + gaps[s * count - s + a - 1] if a else 0.0
-            summed, mean = summed + weight[s, a], mean + weight[s, a] * location[s, a]
-        for a in range(count):
-            weight[s, a], location[s, a] = weight[s, a] / summed, location[s, a] - mean / summed
-            variance += weight[s, a] * location[s, a] * location[s, a]
-        spread[s] = 1 / np.sqrt(variance)
-        for a in range(count):
-            location[s, a] *= spread[s]
-    return Law(weight, location, spread)
-
-
-@inlined
-def law_gradient(at: Law, d: Law) -> tuple[np.ndarray, np.ndarray]:
-    """In the odds and the gaps. `d.weight` is the gradient in the log weights."""
-    sources, count = at.weight.shape
-    d_odds, d_gaps = np.empty(sources * count), np.empty(sources * count - sources)
-    for s in range(sources):
-        spread, shrink, shift, rows, above = at.spread[s], d.spread[s] * at.spread[s], 0.0, 0.0, 0.0
-        for a in range(count):
-            shrink += d.location[s, a] * at.location[s, a]
-            shift += d.location[s, a]
-            rows += d.weight[s, a]
-        for a in range(count - 1, -1, -1):
-            weight, location = at.weight[s, a], at.location[s, a]
-            excess = location * location + spread * spread - 1
-            d_odds[s * count + a] = d.weight[s, a] - weight * (rows + shift * location + shrink * excess / 2)
-            above += spread * (d.location[s, a] - weight * (shift + shrink * location))
-            if a:
-                d_gaps[s * count - s + a - 1] = above
-    return d_odds, d_gaps

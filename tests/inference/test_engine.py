@@ -12,15 +12,18 @@ import xarray as xr
 from scipy.signal import lfilter
 
 import latentzoo as lz
-from latentzoo.diagnostics.convergence import Convergence, chain_diagnostics
-from latentzoo.diagnostics.mixing import r_hat_and_ess
+from latentzoo.compiler.jit import kernel
+from latentzoo.core.density import Density
+from latentzoo.core.records import Quantity, Target
 from latentzoo.inference import engine
-from latentzoo.inference.density import Density
-from latentzoo.inference.op import collapsed_model
-from latentzoo.inference.whitening import Whitening
-from latentzoo.kernels import kernel
-from latentzoo.models.records import Quantity, Target
+from latentzoo.inference.convergence import Convergence
+from latentzoo.numerics.mixing import chain_diagnostics, r_hat_and_ess
+from latentzoo.numerics.whitening import Whitening
 from latentzoo.priors import Parameter
+
+
+class Place(NamedTuple):
+    x: np.ndarray
 
 
 class Bumps(NamedTuple):
@@ -29,13 +32,13 @@ class Bumps(NamedTuple):
 
 
 @kernel
-def bumps(values, data):
-    x = values[0][0]
+def bumps(at, data):
+    x = at.x[0]
     density = slope = 0.0
     for center, log_weight in zip(data.centers, data.log_weights):
         own = np.exp(log_weight - (x - center) ** 2 / 2)
         density, slope = density + own, slope - own * (x - center)
-    return np.log(density), (np.full(1, slope / density),)
+    return np.log(density), Place(np.full(1, slope / density))
 
 
 @dataclass
@@ -51,7 +54,11 @@ class Toy:
     def target(self, design, data, rng):
         packed = Bumps(np.array(self.centers), np.array(self.log_weights))
         return Target(
-            [Parameter("x", lz.Prior("Normal", sigma=100))], bumps, packed, [{"x": c + 0.3} for c in self.centers]
+            [Parameter("x", lz.Prior("Normal", sigma=100))],
+            lambda p: Place(np.ravel(p["x"])),
+            bumps,
+            packed,
+            [{"x": c + 0.3} for c in self.centers],
         )
 
     def revise(self, *arguments):
@@ -102,17 +109,6 @@ def test_progress_goes_to_stderr_and_only_on_request(capsys):
     assert "Sampling 4 x 1000" in err
 
 
-def test_the_compiled_density_is_the_collapsed_pymc_models(fitted, collapsed):
-    survey, _ = fitted("ideal-point")
-    target = collapsed(survey.model, survey.data)[-1]
-    model, density = collapsed_model(target), Density(target)
-    theta = density.flatten(target.starts[0])
-    pieces = np.split(theta, np.cumsum([p.size for p in target.parameters]))
-    point = {variable.name: piece for variable, piece in zip(model.value_vars, pieces)}
-    assert model.compile_logp(mode="FAST_COMPILE")(point) == pytest.approx(density(theta)[0])
-    np.testing.assert_allclose(model.compile_dlogp(mode="FAST_COMPILE")(point), density(theta)[1], atol=1e-8)
-
-
 def test_compiled_and_plain_whitening_agree(fitted, collapsed):
     survey, _ = fitted("ideal-point")
     target, rng = collapsed(survey.model, survey.data)[-1], np.random.default_rng(1)
@@ -122,8 +118,8 @@ def test_compiled_and_plain_whitening_agree(fitted, collapsed):
     whitening = whitening.with_directions(np.linalg.qr(rng.normal(size=(density.size, 2)))[0].T, np.array([0.5, 2]))
     z, matrix = rng.normal(size=density.size), whitening.theta(np.eye(density.size)) - whitening.center
     value, gradient = density(whitening.theta(z))
-    assert Density(target, whitening)(z)[0] == pytest.approx(value)
-    np.testing.assert_allclose(Density(target, whitening)(z)[1], matrix @ gradient)
+    assert density.whitened(whitening)(z)[0] == pytest.approx(value)
+    np.testing.assert_allclose(density.whitened(whitening)(z)[1], matrix @ gradient)
     np.testing.assert_allclose(whitening.z(whitening.theta(z)), z)
     assert whitening.log_volume() == pytest.approx(np.linalg.slogdet(matrix)[1])
 
@@ -135,14 +131,6 @@ def test_a_later_process_fits_from_the_cache_without_pymc(fitted):
         "s.data, seed=1); print('pymc' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
-
-
-def test_sampling_needs_no_arviz_and_leaves_it_working_for_nutpie():
-    code = (
-        "import sys, latentzoo.inference.nuts; assert 'arviz' not in sys.modules; "
-        "assert sys.modules['nutpie.sample'].arviz.from_dict is __import__('arviz').from_dict"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_r_hat_and_ess_match_arviz():

@@ -1,4 +1,6 @@
-"""Each option's log-density and gradient at a fixed point, as an implementation written apart from this one gave them."""
+"""Each option's log-density and gradient at a fixed point, as an implementation written apart from this one gave
+them.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +9,7 @@ import numpy as np
 import pytest
 
 import latentzoo as lz
-from latentzoo.inference.density import Density
+from latentzoo.core.density import Density
 
 RECORD = Path(__file__).with_name("densities.npz")
 SURVEY, STUDY = {"n": 60, "items": 4}, {"n": 60, "outcomes": 6, "domains": 2, "predictors": 2}

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import latentzoo as lz
-from latentzoo.models.moments import Cumulants
+from latentzoo.numerics.cumulants import Cumulants
 
 RNG = np.random.default_rng(1)
 H, X, Y, E = RNG.exponential(size=(4, 20_000))

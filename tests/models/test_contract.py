@@ -10,7 +10,8 @@ import pytest
 import xarray as xr
 
 import latentzoo as lz
-from latentzoo.models import fields, registry
+from latentzoo.core import fields
+from latentzoo.models import registry
 
 SUFFIXES = ("", "_sd", "_lower", "_upper")
 

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 import latentzoo as lz
-from latentzoo.kernels.standardise import TIGHTNESS
 from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.starts import starts
-from latentzoo.models.pairwise import standardised
+from latentzoo.numerics.pairwise import standardised
+from latentzoo.numerics.standardise import TIGHTNESS
 from latentzoo.priors.neighbours import precision_root
 
 
@@ -40,8 +40,8 @@ def test_the_kernel_matches_dense_gaussian_processes(link, collapsed, assert_gra
         expected += (
             np.sum(stats.norm.logpdf(root @ (mean + np.exp(log_sd) * shape)) + np.log(root.diagonal())) + 36 * log_sd
         )
-    assert target.likelihood(target.flat(p), target.data)[0] == pytest.approx(expected, abs=1e-5)
-    shifted = target.likelihood(target.flat(p | {"paths": p["paths"] + 0.1}), target.data)[0]
+    assert target.likelihood(target.at(p), target.data, np.zeros(0))[0] == pytest.approx(expected, abs=1e-5)
+    shifted = target.likelihood(target.at(p | {"paths": p["paths"] + 0.1}), target.data, np.zeros(0))[0]
     assert shifted == pytest.approx(expected - TIGHTNESS * 74 * 0.01, abs=1e-5)
     assert_gradient(target)
 

@@ -6,9 +6,9 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 import latentzoo as lz
+from latentzoo.core.records import points
 from latentzoo.models.grouped_outcomes import collapsed as forms
 from latentzoo.models.grouped_outcomes import packing
-from latentzoo.models.records import points
 
 OPTIONS = [
     {},
@@ -45,9 +45,10 @@ def test_the_kernels_match_one_large_normal(missing, options, collapsed, assert_
     model, data, design, target = collapsed(*awkward(missing, options))
     point = target.starts[1] | {"correlation_raw": 0 * target.starts[1]["correlation_raw"] + 0.5}
     residual, covariance, _ = joint_normal(model, design, data, point)
-    lkj = 0 if model.covariance == "shared" else -3 * np.log(1.25 * 1.5)
-    expected = stats.multivariate_normal(cov=covariance).logpdf(residual) + lkj
-    assert target.likelihood(target.flat(point), target.data)[0] == pytest.approx(expected, abs=1e-5)
+    expected = stats.multivariate_normal(cov=covariance).logpdf(residual)
+    assert target.likelihood(target.at(point), target.data, *target.likelihood.py_func.__defaults__)[
+        0
+    ] == pytest.approx(expected, abs=1e-5)
     assert_gradient(target, step=1e-4)
 
 

@@ -7,8 +7,8 @@ from scipy import integrate, special, stats
 
 import latentzoo as lz
 from latentzoo.inference import engine
+from latentzoo.likelihoods.grid_packing import Grid
 from latentzoo.models.ideal_point import collapsed as forms
-from latentzoo.models.ideal_point.design import Grid
 
 FAMILIES = ["normal", "binary", "ordinal"]
 
@@ -40,10 +40,14 @@ def graded(propensity, gaps, category):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_grid_matches_numerical_integration(family, collapsed):
     survey = mixed_survey(family)
-    model, data, design, target = collapsed(survey.model, survey.data)
+    _, data, design, target = collapsed(survey.model, survey.data)
     p = target.starts[1]
     gaps = np.split(p["cutpoint_gap"], np.cumsum([len(item.values) - 2 for item in design.items]))
-    z, answers, y = design.predictors.matrix(data)[:, 0], design.responses(data), design.outcome.encode(data)
+    z, answers, y = (
+        design.predictors.matrix(data)[:, 0],
+        np.nan_to_num(design.answers.encode(data), nan=-1).astype(int),
+        design.outcome.encode(data),
+    )
     noise = 1 / np.hypot(1, p["trait_coef_raw"][0])
 
     def joint(x, i):
@@ -57,10 +61,10 @@ def test_the_grid_matches_numerical_integration(family, collapsed):
             return density * stats.norm.pdf(y[i], mean, p["sigma_raw"][0])
         return density * graded(mean, p["outcome_gap"], int(y[i]))
 
-    rows = forms.pointwise(*forms.on_grid(model, design, data, Grid(8.0, 160)))(p)
+    rows = forms.pointwise(design, data, Grid(8.0, 160))(p)
     expected = [np.log(integrate.quad(joint, -9, 9, args=(i,), epsabs=0)[0]) for i in range(4)]
     np.testing.assert_allclose(rows[:4], expected, atol=1e-7)
-    assert target.likelihood(target.flat(p), target.data)[0] == pytest.approx(rows.sum(), abs=0.1)
+    assert target.likelihood(target.at(p), target.data, False)[0] == pytest.approx(rows.sum(), abs=0.1)
 
 
 @pytest.mark.parametrize("explicit", [False, True])
@@ -71,13 +75,41 @@ def test_both_kernels_have_the_right_gradient(family, explicit, collapsed, asser
     assert_gradient(model.target(replace(design, explicit=explicit), data, np.random.default_rng(0)))
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_explicit_kernel_is_the_sum_of_its_cells(family, collapsed):
+    survey = mixed_survey(family, n=30)
+    model, data, design, _ = collapsed(survey.model, survey.data)
+    target = model.target(replace(design, explicit=True), data, np.random.default_rng(0))
+    p, cells = target.starts[0], design.responses.encode(data)
+    gaps = [
+        *np.split(p["cutpoint_gap"], np.cumsum([len(item.values) - 2 for item in design.items]))[:-1],
+        p["outcome_gap"],
+    ]
+    means = np.outer(stats.zscore(p["trait"]), [*p["discrimination_raw"], *p["slope_raw"]]) + np.append(
+        p["item_intercept"], p["intercept_raw"]
+    )
+    means[:, -1] += design.predictors.matrix(data) @ p["coef_raw"]
+    expected = sum(
+        stats.norm.logpdf(cells[i, j], means[i, j], p["sigma_raw"][0])
+        if (j, family) == (7, "normal")
+        else np.log(graded(means[i, j], gaps[j], int(cells[i, j])))
+        for i, j in np.argwhere(~np.isnan(cells))
+    )
+    assert target.likelihood(target.at(p), target.data)[0] == pytest.approx(expected)
+
+
 def test_thousands_of_items_do_not_underflow(collapsed):
     survey = lz.simulate("ideal-point", n=20, items=1500, categories=5, seed=1)
-    model, data, design, target = collapsed(survey.model, survey.data)
+    _, data, design, target = collapsed(survey.model, survey.data)
     grid, p = Grid(5.0, 320), target.starts[0]
-    rows = forms.pointwise(*forms.on_grid(model, design, data, grid))(p)
+    rows = forms.pointwise(design, data, grid)(p)
     gaps = np.split(p["cutpoint_gap"], np.cumsum([len(item.values) - 2 for item in design.items]))
-    terms = zip(p["discrimination_raw"], p["item_intercept"], gaps, design.responses(data)[0])
+    terms = zip(
+        p["discrimination_raw"],
+        p["item_intercept"],
+        gaps,
+        np.nan_to_num(design.answers.encode(data), nan=-1).astype(int)[0],
+    )
     curve = sum(np.log(graded(a * grid.values() + b, own, k) + 1e-300) for a, b, own, k in terms)
     curve += stats.norm.logpdf(design.outcome.encode(data)[0], p["slope_raw"] * grid.values(), p["sigma_raw"])
     assert rows[0] == pytest.approx(special.logsumexp(curve + stats.norm.logpdf(grid.values()), b=grid.spacing))

@@ -5,10 +5,10 @@ import pytest
 from scipy import special, stats
 
 import latentzoo as lz
+from latentzoo.core.records import points
 from latentzoo.identification import align, congruence
 from latentzoo.models.multivariate_measurement import collapsed as forms
 from latentzoo.models.multivariate_measurement import kotlarski, structure
-from latentzoo.models.records import points
 
 VARIANTS = [
     {"factors": 1},
@@ -25,16 +25,15 @@ def cosines(estimate, truth):
 @pytest.mark.parametrize(("settings", "errors"), [*((settings, 1.0) for settings in VARIANTS), (VARIANTS[-1], 0.1)])
 def test_the_kernel_matches_a_sum_over_every_combination(settings, errors, collapsed, assert_gradient):
     example = lz.simulate("multivariate-measurement", n=200, width=3, seed=1, **settings)
-    model, data, design, target = collapsed(
+    _, data, design, target = collapsed(
         replace(example.model, blocks=example.model.blocks | {"c": ["c1", "c2"]}), example.data
     )
     rng, values = np.random.default_rng(1), design.columns.matrix(data)
     point = {name: x * rng.lognormal(0, 0.1, x.shape) + 0.05 for name, x in target.starts[0].items()}
     point["error_sd_raw"] *= errors
     location, log_weight, within = structure.combinations(design, point)
-    log_weight += len(design.factors) * np.log(np.diff(design.nodes[:2]).prod())
     covariance = point["loading_raw"] @ within @ point["loading_raw"].T + structure.error_covariance(design, point)
-    for row, found in zip(values[:8], forms.pointwise(model, design, values)(point)):
+    for row, found in zip(values[:8], forms.pointwise(design, values)(point)):
         seen = ~np.isnan(row)
         each = stats.multivariate_normal(row[seen], covariance[np.ix_(seen, seen)]).logpdf(
             structure.signal(design, point, location)[:, seen]

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import latentzoo as lz
+from latentzoo.priors import Parameter
 from latentzoo.priors.correlation import correlation_factor, free_numbers
 from latentzoo.priors.links import Basis
 from latentzoo.priors.neighbours import lags, precision_root
@@ -66,3 +67,16 @@ def test_the_free_numbers_density_is_lkj():
     np.testing.assert_allclose(free_numbers(factor @ factor.mT), np.hstack(rows), atol=1e-8)
     for correlation in (factor @ factor.mT)[:, *np.triu_indices(size, 1)].T:
         assert stats.kstest(correlation, stats.beta(3, 3, -1, 2).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("name", [name for name, (support, *_) in FAMILIES.items() if support != "correlation"])
+def test_the_density_that_is_sampled_is_scipys_with_its_jacobian(name):
+    _, needed, optional = FAMILIES[name]
+    parameter = Parameter("x", lz.Prior(name, **dict(zip(needed + optional, (2.5, 0.7, 1.3)))), {"k": range(2)})
+
+    def gap(free):
+        x = parameter.constrain(free)
+        expected = parameter.prior.frozen({}).logpdf(x).sum() + parameter.positive * free.sum()
+        return parameter.log_density(free, {"x": x}) - expected
+
+    assert gap(np.array([0.3, -1.0])) == pytest.approx(gap(np.array([1.5, 0.2])))

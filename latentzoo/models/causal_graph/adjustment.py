@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.predictors import Predictors, refuse_collinear
+from latentzoo.data.scaling import Scaling
 from latentzoo.errors import InputError, listing
-from latentzoo.models.predictors import Predictors, refuse_collinear
-from latentzoo.models.scaling import Scaling
 
 LEAST_ROWS = 30
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import chdtrc
 
+from latentzoo.core.records import Finding, Result, once, points, thin
 from latentzoo.errors import listing
 from latentzoo.models.causal_graph import kernel, packing
 from latentzoo.models.causal_graph.design import COARSE, LEAST_F, CumulantFit, Design, count_values
@@ -14,7 +15,6 @@ from latentzoo.models.causal_graph.effects import Effect, assessed
 from latentzoo.models.causal_graph.generative import source_names
 from latentzoo.models.causal_graph.independence import Test, polynomials_of_ranks, tests
 from latentzoo.models.causal_graph.structure import KINDS, Structure
-from latentzoo.models.records import Finding, Result, once, points, thin
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Point, Target
 from latentzoo.identification import signs
-from latentzoo.models.causal_graph import kernel, kernel_covariances, packing
+from latentzoo.models.causal_graph import covariances, kernel, packing
 from latentzoo.models.causal_graph.descent import best_fit, random_start
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.generative import parameters, path_starts, sampled_layout, start
 from latentzoo.models.causal_graph.layout import Layout
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.records import Draws, Point, Target
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
@@ -24,7 +24,13 @@ def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.rando
     table = parameters(model, design)
     if paths := design.sampled_paths:
         found = design.fit_paths(data, rng)
-        return Target(table, kernel_covariances.likelihood, found.data, path_starts(paths, found), target_accept=0.9)
+
+        def regressions(point: Point) -> covariances.Regressions:
+            return covariances.Regressions(covariances.regressions(paths.covariances(point).seen, paths.order))
+
+        return Target(
+            table, regressions, covariances.likelihood, found.data, path_starts(paths, found), target_accept=0.9
+        )
 
     assert design.cumulants
     structure, values = Structure.of(model), design.adjusted.complete(data)
@@ -39,6 +45,7 @@ def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.rando
 
     return Target(
         table,
+        lambda point: kernel.Weights(point["weight_raw"], point["noise_sd_raw"]),
         kernel.likelihood,
         packing.GraphData(*evidence, *layout),
         [start(layout, solution) for solution in (design.cumulants.solution, *others)],

@@ -10,30 +10,37 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from latentzoo.compiler.jit import kernel
 from latentzoo.models.causal_graph.descent import RIDGE, random_start
 from latentzoo.models.causal_graph.layout import PathModel
 from latentzoo.models.causal_graph.paths import STEP
-from latentzoo.models.moments import least_squares
+from latentzoo.numerics.least_squares import least_squares
 
 STARTS = 12
 
 
-class PathData(NamedTuple):
-    """For the kernel: the sample's regressions, then the path model."""
+class Regressions(NamedTuple):
+    values: np.ndarray
 
+
+class Sample(NamedTuple):
     regressions: np.ndarray
     whitener: np.ndarray
-    """residuals @ whitener are independent with variance 1."""
-    edges: np.ndarray
-    errors: np.ndarray
-    sizes: np.ndarray
-    pairs: np.ndarray
-    order: np.ndarray
+    """Their errors @ whitener are independent with variance 1."""
+
+
+@kernel
+def likelihood(at: Regressions, data: Sample) -> tuple[float, Regressions]:
+    gap = data.regressions.copy()
+    for m in range(len(gap)):
+        gap[m] -= at.values[m]
+    whitened = np.dot(gap, data.whitener)
+    return -np.dot(whitened, whitened) / 2, Regressions(np.dot(data.whitener, whitened))
 
 
 @dataclass(frozen=True)
 class PathFit:
-    data: PathData
+    data: Sample
     solutions: np.ndarray
     """(starts, parameters), best first."""
     variance: np.ndarray
@@ -50,7 +57,7 @@ class PathFit:
 def innovations(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The unit lower triangular matrix that takes columns to their residuals on the earlier ones, and their variances.
 
-    By elimination, which unlike Cholesky's routine takes complex numbers and matrices that are not definite.
+    By elimination, which unlike Cholesky's routine takes complex and traced numbers.
     """
     size = covariance.shape[-1]
     both = np.concatenate([covariance, np.broadcast_to(np.eye(size), covariance.shape)], axis=-1)
@@ -62,8 +69,7 @@ def innovations(covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def regressions(covariance: np.ndarray, order: np.ndarray) -> np.ndarray:
     """All slopes, row by row, then the log variances."""
     to_residuals, variances = innovations(covariance[..., order[:, None], order])
-    logs = np.log(np.where(variances.real > 0, variances, 1e-300))
-    return np.concatenate([-to_residuals[..., *np.tril_indices(len(order), -1)], logs], axis=-1)
+    return np.concatenate([-to_residuals[..., *np.tril_indices(len(order), -1)], np.log(variances)], axis=-1)
 
 
 def fit_paths(paths: PathModel, values: np.ndarray, leverage: np.ndarray, rng: np.random.Generator) -> PathFit:
@@ -79,7 +85,9 @@ def fit_paths(paths: PathModel, values: np.ndarray, leverage: np.ndarray, rng: n
 
     def residuals(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         point, eye = paths.point(at[:, None] + STEP * 1j * np.eye(paths.size)), np.eye(paths.size)
-        gaps = (regressions(paths.covariances(point).seen, paths.order) - sample) @ whitener
+        implied = regressions(paths.covariances(point).seen, paths.order)
+        # The logarithm of a negative variance has an imaginary part of pi. No such step may be taken.
+        gaps = np.where(abs(implied.imag) > 1, 1e3, implied - sample) @ whitener
         ridge = RIDGE**0.5 * np.broadcast_to(eye, (len(at), *eye.shape))
         return np.hstack([gaps[:, 0].real, RIDGE**0.5 * at]), np.concatenate([gaps.imag / STEP, ridge], axis=-1)
 
@@ -95,7 +103,7 @@ def fit_paths(paths: PathModel, values: np.ndarray, leverage: np.ndarray, rng: n
     shrinkage = min((len(sample) / rows) ** 2 + 1e-3, 0.5)
     again = np.linalg.inv(np.linalg.cholesky((1 - shrinkage) * robust + shrinkage * np.eye(len(sample)))).T
     gap, slopes = gap @ again, slopes @ again
-    data = PathData(sample, whitener @ again, *paths.layout, paths.pairs, paths.order)
+    data = Sample(sample, whitener @ again)
     variance = np.linalg.inv(slopes @ slopes.T + RIDGE * np.eye(paths.size))
     return PathFit(data, solutions, variance, float(gap @ gap), influence @ again)
 

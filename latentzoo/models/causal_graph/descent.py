@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.kernels import inlined, kernel, lapack
+from latentzoo.compiler.jit import inlined, kernel
 from latentzoo.models.causal_graph.kernel import Solved, loading_slopes, parameter_slopes, solve
 from latentzoo.models.causal_graph.layout import Layout
 from latentzoo.models.causal_graph.packing import Evidence, GraphData
+from latentzoo.numerics import lapack
 
 # A weak pull of the standardised parameters toward zero keeps what is not identified finite.
 RIDGE = 0.25

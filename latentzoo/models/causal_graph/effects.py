@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+from latentzoo.core.records import Draws, Result, once
 from latentzoo.identification import equivalence
 from latentzoo.models.causal_graph.design import LEAST_F, Design
 from latentzoo.models.causal_graph.generative import sampled_layout
@@ -15,7 +16,6 @@ from latentzoo.models.causal_graph.layout import Layout
 from latentzoo.models.causal_graph.paths import generic, identified, path_model
 from latentzoo.models.causal_graph.regression import Equation, ReducedForm, equation_for
 from latentzoo.models.causal_graph.structure import KINDS, Structure
-from latentzoo.models.records import Draws, Result, once
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Point
 from latentzoo.models.causal_graph.covariances import PathFit
 from latentzoo.models.causal_graph.descent import Solution
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.layout import Covariances, Layout, PathModel
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.pairwise import standardised
-from latentzoo.models.records import Point
-from latentzoo.priors import Parameter, declare
+from latentzoo.numerics.pairwise import standardised
+from latentzoo.priors import Parameter, as_name, declare
 from latentzoo.priors.sources import fit_law, law, source_parameters
 
 if TYPE_CHECKING:
@@ -56,7 +56,11 @@ def _normal_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> An
     pm.modelcontext(None).add_coord("column", model.columns)
     values = design.adjusted.complete(data)
     pm.MvNormal(
-        "columns", np.zeros(len(model.columns)), paths.covariances(p).seen, observed=values, dims=("row", "column")
+        "columns",
+        np.zeros(len(model.columns)),
+        paths.covariances(p).seen,
+        observed=pm.Data("columns_data", values, dims=("row", "column")),
+        dims=("row", "column"),
     )
     return p["weight_raw"]
 
@@ -66,7 +70,7 @@ def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> A
     import pytensor.tensor as pt
 
     assert design.cumulants
-    structure, values = Structure.of(model), design.adjusted.complete(data)
+    structure, values, story = Structure.of(model), design.adjusted.complete(data), pm.modelcontext(None)
     layout, size, point = structure.layout, len(model.columns), start(structure.layout, design.cumulants.solution)
     true, seen = layout.loadings(point["weight_raw"], point["noise_sd_raw"])
     sources = values @ np.linalg.pinv(seen).T
@@ -77,7 +81,9 @@ def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> A
 
     def noisy(name: str, mean: Any, source: int, sd: Any, **options: Any) -> Any:
         components = pt.as_tensor(mean)[..., None] + sd * location[source]
-        return pm.NormalMixture(name, weight[source], components, sd * spread[source], dims="row", **options)
+        return pm.NormalMixture(
+            as_name(name, story), weight[source], components, sd * spread[source], dims="row", **options
+        )
 
     variables: dict[int, Any] = dict(enumerate(values.T))
     for i in np.argsort(structure.graph.ancestors.sum(axis=1)):
@@ -86,11 +92,29 @@ def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> A
         )
         sd = p["noise_sd_raw"][i] if i < size else 1.0
         if i >= size or i in layout.errors:
-            variables[i] = noisy(f"true_{i}", 1.0 * mean, i, sd, initval=sources @ true[i])
+            variables[i] = noisy(
+                f"true_{structure.names[i]}" if i < size else structure.names[i],
+                1.0 * mean,
+                i,
+                sd,
+                initval=sources @ true[i],
+            )
         elif i not in design.cumulants.given:
-            noisy(f"column_{i}", 1.0 * mean, i, sd, observed=values[:, i])
+            noisy(
+                model.columns[i],
+                1.0 * mean,
+                i,
+                sd,
+                observed=pm.Data(as_name(f"{model.columns[i]}_data", story), values[:, i], dims="row"),
+            )
     for k, i in enumerate(layout.errors):
-        noisy(f"column_{i}", variables[i], len(true) + k, p["noise_sd_raw"][size + k], observed=values[:, i])
+        noisy(
+            model.columns[i],
+            variables[i],
+            len(true) + k,
+            p["noise_sd_raw"][size + k],
+            observed=pm.Data(as_name(f"{model.columns[i]}_data", story), values[:, i], dims="row"),
+        )
     return p["weight_raw"]
 
 

@@ -8,9 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.kernels import inlined, kernel, lapack
+from latentzoo.compiler.jit import inlined, kernel
+from latentzoo.core.records import Point
 from latentzoo.models.causal_graph.packing import GraphData
-from latentzoo.models.records import Point
+from latentzoo.numerics import lapack
+
+
+class Weights(NamedTuple):
+    weights: np.ndarray
+    sd: np.ndarray
 
 
 class Solved(NamedTuple):
@@ -140,22 +146,22 @@ def _shapes_from(weights: np.ndarray, sd: np.ndarray, data: GraphData, noise: np
 
 
 @kernel
-def likelihood(values: tuple, data: GraphData) -> tuple[float, tuple]:
+def likelihood(values: Weights, data: GraphData) -> tuple[float, Weights]:
     weights, sd = values
     at = solve(weights, sd, data)
     sources, count, covariance = at.seen.shape[1], len(at.shapes), lapack.inverse(at.factor)
-    pulls = np.zeros((count + 1, len(at.residual)))
+    scores = np.zeros((count + 1, len(at.residual)))
     for k in range(count + 1):
         for m in range(len(at.residual)):
-            pulls[k, m] = at.residual[m] * (at.shapes[k] if k < count else 1.0)
+            scores[k, m] = at.residual[m] * (at.shapes[k] if k < count else 1.0)
         for j in range(count if k < count else 0):
             for m in range(len(at.residual)):
-                pulls[k, m] -= covariance[k, j] * at.features[j, m]
-    pulls, scales = np.dot(pulls, data.whitener.T), np.empty((sources, len(at.residual)))
+                scores[k, m] -= covariance[k, j] * at.features[j, m]
+    scores, scales = np.dot(scores, data.whitener.T), np.empty((sources, len(at.residual)))
     for m in range(len(at.residual)):
         higher = data.order[m] - 3
         for s in range(sources):
-            scales[s, m] = pulls[count, m] if higher < 0 else pulls[higher * sources + s, m] * data.shape_sd[higher]
+            scales[s, m] = scores[count, m] if higher < 0 else scores[higher * sources + s, m] * data.shape_sd[higher]
     by_cumulant = loading_slopes(at, data, scales).reshape(at.seen.size, len(at.residual))
     chain, gradient = parameter_slopes(at, data, len(sd)), np.zeros(len(weights) + len(sd))
     for n in range(len(by_cumulant)):
@@ -164,4 +170,4 @@ def likelihood(values: tuple, data: GraphData) -> tuple[float, tuple]:
             summed += by_cumulant[n, m]
         for k in range(len(gradient)):
             gradient[k] += chain[k, n] * summed
-    return -(at.misfit + at.log_determinant) / 2, (gradient[: len(weights)], gradient[len(weights) :])
+    return -(at.misfit + at.log_determinant) / 2, Weights(gradient[: len(weights)], gradient[len(weights) :])

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentzoo.intervals import mixture_columns
+from latentzoo.core.records import Result, thin
+from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.generative import covariances, sampled_layout
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Result, thin
+from latentzoo.numerics.intervals import mixture_columns
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
@@ -38,9 +38,8 @@ def scores(model: CausalGraph, result: Result[CausalGraph, Design], data: pd.Dat
 
     def normals() -> Iterator[Normal]:
         for true, seen in _covariances(result):
-            shared = true[[*hidden, *errors], :size]
-            gain = shared @ patterns.precisions(seen)[0]
-            variance = np.diag(true)[[*hidden, *errors]] - np.sum(gain * shared, axis=2)
+            wanted = [*hidden, *errors]
+            gain, variance = patterns.regress(patterns.precisions(seen)[0], true[wanted, :size], np.diag(true)[wanted])
             yield center + scale * patterns.apply(gain, filled), (scale**2 * variance)[patterns.pattern]
 
     return mixture_columns(names, normals())

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from latentzoo.core.records import Point
 from latentzoo.identification.graphs import reachable
-from latentzoo.models.records import Point
 
 
 class Layout(NamedTuple):

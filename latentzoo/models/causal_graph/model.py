@@ -4,6 +4,8 @@ from typing import ClassVar, Literal
 
 import pandas as pd
 
+from latentzoo.core.fields import is_glob
+from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.models.causal_graph import (
     checks,
@@ -18,8 +20,6 @@ from latentzoo.models.causal_graph import (
     structure,
 )
 from latentzoo.models.causal_graph.design import Design
-from latentzoo.models.fields import is_glob
-from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 from latentzoo.priors.sources import SOURCE_PRIORS
 

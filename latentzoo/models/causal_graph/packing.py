@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.models.moments import Cumulants
+from latentzoo.numerics.cumulants import Cumulants
 
 
 class Evidence(NamedTuple):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from latentzoo.models import drawing
+from latentzoo.core import drawing
+from latentzoo.core.records import Result
 from latentzoo.models.causal_graph import results
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.effects import assessed
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.records import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Point, Predictive, Result
 from latentzoo.errors import listing
 from latentzoo.models.causal_graph import kernel, packing
 from latentzoo.models.causal_graph.covariances import regressions
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.generative import covariances, parameters
 from latentzoo.models.causal_graph.structure import Structure
-from latentzoo.models.records import Point, Predictive, Result
 from latentzoo.priors import draw_point
 
 if TYPE_CHECKING:

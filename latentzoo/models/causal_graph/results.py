@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.models.causal_graph import checks
 from latentzoo.models.causal_graph.design import Design
 from latentzoo.models.causal_graph.effects import assessed, estimates
 from latentzoo.models.causal_graph.generative import covariances, source_names
 from latentzoo.models.causal_graph.structure import KINDS, Structure, edge_texts
-from latentzoo.models.pairwise import above_diagonal, pair_labels
-from latentzoo.models.records import Draws, Quantity, Result
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Simulation
 from latentzoo.errors import unknown
 from latentzoo.models.causal_graph.structure import KINDS, Structure, edge_texts
-from latentzoo.models.laws import standard_draws
-from latentzoo.models.records import Simulation
+from latentzoo.priors.laws import standard_draws
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph

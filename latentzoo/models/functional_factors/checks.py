@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentzoo.diagnostics.convergence import chain_diagnostics, shortfall
+from latentzoo.core.records import Finding, Result, points, thin
 from latentzoo.errors import listing
 from latentzoo.identification import support
 from latentzoo.models.functional_factors import collapsed, results
 from latentzoo.models.functional_factors.design import Design
-from latentzoo.models.records import Finding, Result, points, thin
+from latentzoo.numerics.mixing import chain_diagnostics, shortfall
 from latentzoo.priors.neighbours import precision_root
 
 if TYPE_CHECKING:

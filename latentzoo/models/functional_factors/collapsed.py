@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Point, Target, packed, points, thin
 from latentzoo.identification import signs
-from latentzoo.kernels.standardise import standardise_draws
 from latentzoo.models.functional_factors import kernel, links, packing
 from latentzoo.models.functional_factors.design import MOST_FREQUENCY, Design, Series
 from latentzoo.models.functional_factors.generative import parameters
 from latentzoo.models.functional_factors.starts import starts
-from latentzoo.models.pairwise import standardised
-from latentzoo.models.records import Draws, Point, Target, points, thin
+from latentzoo.numerics.pairwise import standardised
+from latentzoo.numerics.standardise import standardise_draws
 from latentzoo.priors import Parameter
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ MOST_OMITTED = 0.2
 FINER = (1.5, 1.25, 1.15)
 LEAST_ROOM = 0.3
 MOST_BOUNDARY = 12.0
+INDEX_LENGTH_SD = 0.2
 
 
 def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Parameter]:
@@ -38,6 +40,27 @@ def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Paramet
         Parameter("path_log_sd", None, factors),
         Parameter("paths", None, {"row": range(rows), **factors}),
     ]
+
+
+def natural(model: FunctionalFactors, design: Design, point: Point) -> kernel.Functional:
+    amplitude, lengthscale, groups = point["link_amplitude_raw"], point["link_lengthscale_raw"], design.groups
+    # The floor keeps the weights' sds above the numbers that processors handle slowly.
+    sds = [g.basis.prior_sd(amplitude[g.channels], lengthscale[g.channels]).ravel() + 1e-26 for g in groups]
+    return kernel.Functional(
+        point["lengthscale_raw"],
+        point["path_mean"],
+        point["path_log_sd"],
+        point["paths"].ravel(),
+        np.vstack([row for g in groups for row in g.inputs(np.eye(len(design.factors)), point["index_raw"])]),
+        model.noise_floor**2 + point["noise_raw"][np.concatenate([g.channels for g in groups])] ** 2,
+        np.concatenate(sds),
+    )
+
+
+def _index_lengths(design: Design, point: Point) -> Any:
+    """Only an index's direction matters. Its length gets a prior around 1."""
+    lengths = [(point["index_raw"][g.mixture] ** 2).sum() ** 0.5 for g in design.groups if g.mixture]
+    return sum(-(((length - 1) / INDEX_LENGTH_SD) ** 2) / 2 for length in lengths)
 
 
 def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
@@ -56,9 +79,11 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
 
     return Target(
         sampled(model, design, len(data)),
+        partial(natural, model, design),
         kernel.likelihood,
-        packing.pack(design, series, model.noise_floor),
+        packing.pack(design, series),
         starts(model, design, series),
+        partial(_index_lengths, design),
         band=band,
         warmup=150,
         same_answer=same_answer,
@@ -112,9 +137,7 @@ def complete(
     model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
 ) -> Draws:
     series = design.series(model, data)
-    draws, packed = oriented(design, series, draws), packing.pack(design, series, model.noise_floor)
-    summed = Target(sampled(model, design, len(data)), kernel.likelihood, packed, [])
-    weights = rng.standard_normal((len(draws["paths"]), design.groups[-1].weights.stop))
-    for noise, point in zip(weights, points(draws)):
-        kernel.likelihood(summed.flat(point), packed._replace(noise=noise))
-    return draws | {"link_weights": weights}
+    draws, rows = oriented(design, series, draws), packing.pack(design, series)
+    noise = rng.standard_normal((len(draws["paths"]), design.groups[-1].weights.stop))
+    each = (packed(natural(model, design, point)) for point in points(draws))
+    return draws | {"link_weights": np.array([kernel.draw_weights(at, rows, own) for at, own in zip(each, noise)])}

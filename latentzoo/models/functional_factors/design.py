@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.scaling import Scaling
 from latentzoo.errors import InputError, listing
 from latentzoo.identification import companions
-from latentzoo.models.scaling import Scaling
 from latentzoo.priors.links import Basis
 from latentzoo.priors.neighbours import Lags, lags
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.errors import listing
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.models.functional_factors.starts import starts
-from latentzoo.priors import Parameter, declare
+from latentzoo.priors import Parameter, as_name, declare
 from latentzoo.priors.neighbours import path_variable
 
 if TYPE_CHECKING:
@@ -34,8 +35,10 @@ def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Mo
         p = declare(parameters(model, design), start)
         paths = pt.stack(
             [
-                path_variable(f"path_{k}_raw", series.lags, p["lengthscale_raw"][k], initval=start["paths"][:, k])
-                for k in range(len(design.factors))
+                path_variable(
+                    as_name(f"{name}_raw", story), series.lags, p["lengthscale_raw"][k], initval=start["paths"][:, k]
+                )
+                for k, name in enumerate(design.factors)
             ],
             axis=1,
         )
@@ -47,7 +50,7 @@ def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Mo
         )
 
         mean = pt.zeros(series.values.shape)
-        for number, group in enumerate(design.groups):
+        for group in design.groups:
             sd = group.basis.prior_sd(
                 p["link_amplitude_raw"][group.channels], p["link_lengthscale_raw"][group.channels]
             )
@@ -55,7 +58,11 @@ def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Mo
                 *(start[f"link_{x}_raw"][group.channels] for x in ("amplitude", "lengthscale"))
             )
             first = start["link_weights"][group.weights].reshape(first_sd.shape) / first_sd
-            weights = pm.Normal(f"link_{number}_raw", shape=first.shape, initval=first)
+            weights = pm.Normal(
+                as_name(f"link of {listing(np.array(scaling.names)[group.channels], 3)}".replace("'", ""), story),
+                shape=first.shape,
+                initval=first,
+            )
             basis = group.basis.values(group.inputs(paths, index), join=pt.concatenate)
             mean = mean[:, group.channels].set(basis @ (sd * weights).T)
 
@@ -67,7 +74,7 @@ def build(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> pm.Mo
             "channels",
             scaling.restore(mean)[row, j],
             sigma[j],
-            observed=scaling.restore(series.values)[row, j],
+            observed=pm.Data("channels_data", scaling.restore(series.values)[row, j]),
         )
         pm.Deterministic("lengthscale", design.time_unit * p["lengthscale_raw"], dims="factor")
         pm.Deterministic("path", paths[np.argsort(series.order)], dims=("row", "factor"))

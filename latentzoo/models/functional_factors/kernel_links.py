@@ -5,16 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.kernels import inlined, lanes, lapack
-from latentzoo.kernels.lanes import WIDTH, accumulate, load, store
-from latentzoo.kernels.special import LOG_2PI
+from latentzoo.compiler.jit import inlined
 from latentzoo.models.functional_factors.packing import FunctionalData
+from latentzoo.numerics import lanes, lapack
+from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
+from latentzoo.numerics.special import LOG_2PI
 
 
 class Links(NamedTuple):
-    noise: np.ndarray
-    amplitude: np.ndarray
-    lengthscale: np.ndarray
+    """By channel, in the order of the groups."""
+
+    variance: np.ndarray
+    """Of the noise."""
+    weight_sd: np.ndarray
+    """The prior's, of each channel's weights in turn."""
 
 
 @inlined
@@ -67,28 +71,23 @@ def basis_gradient(tables: np.ndarray, orders: np.ndarray, d_basis: np.ndarray) 
 
 @inlined
 def group_likelihood(
-    basis: np.ndarray,
-    start: np.ndarray,
-    end: np.ndarray,
-    links: Links,
-    d_links: Links,
-    data: FunctionalData,
-    drawn: int,
+    basis: np.ndarray, g: int, links: Links, d_links: Links, data: FunctionalData, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The log-likelihood and its gradient in the basis. A channel with gaps takes their rows back out of the
     shared Gram matrix, so the cost grows with the missing cells and not with channels times rows.
+
+    If `weights` holds standard normals, it only turns the group's into a draw of its links' weights.
     """
-    size, width = basis.shape
-    y, present = data.values[start[0] : end[0]], data.present[start[0] : end[0]]
-    frequency, rows = data.squared_frequency[start[1] : end[1]], len(data.kind)
+    (size, width), first, end, rows = basis.shape, data.channel_edges[g], data.channel_edges[g + 1], len(data.kind)
+    y, present = data.values[first:end], data.present[first:end]
     shared, projections = np.dot(basis, basis.T), np.dot(y, basis.T)
-    value, sd, matrix = 0.0, np.empty(size), np.empty((size, size))
-    spread, means = np.zeros((size, size)), np.empty((len(y), size))
-    d_basis, precisions, doubts = np.zeros((size, width)), np.empty(len(y)), np.zeros(len(y))
+    value, matrix = 0.0, np.empty((size, size))
+    uncertainty, means = np.zeros((size, size)), np.empty((len(y), size))
+    d_basis, precisions, freedom = np.zeros((size, width)), np.empty(len(y)), np.zeros(len(y))
     for c in range(len(y)):
-        j, mean = data.channel[start[0] + c], means[c]
-        precision = precisions[c] = 1 / (data.constants[1] * data.constants[1] + links.noise[j] * links.noise[j])
-        _prior_sd(links.amplitude[j], links.lengthscale[j], frequency, start[4], data.constants[0], sd)
+        mean, place = means[c], data.weight_edges[g] + c * size
+        precision = precisions[c] = 1 / links.variance[first + c]
+        sd = links.weight_sd[place : place + size]
         gaps, at_gaps = _gaps(present[c], rows, basis)
         lost = np.dot(at_gaps.T, at_gaps) if len(gaps) else shared
         for a in range(size):
@@ -99,58 +98,47 @@ def group_likelihood(
             mean[a] = projections[c, a] * scale
         value += ((rows - len(gaps)) * (math.log(precision) - LOG_2PI) - lapack.cholesky(matrix)) / 2
         lapack.solve_lower(matrix, mean)
-        for a in range(size if len(data.noise) else 0):
-            mean[a] += data.noise[drawn + c * size + a]
-        lapack.solve_upper(matrix, mean)
-        if len(data.noise):
+        if len(weights):
             for a in range(size):
-                data.noise[drawn + c * size + a] = mean[a] * sd[a]
+                mean[a] += weights[place + a]
+        lapack.solve_upper(matrix, mean)
+        if len(weights):
+            for a in range(size):
+                weights[place + a] = mean[a] * sd[a]
             continue
 
-        covariance, scale = lapack.inverse(matrix), links.lengthscale[j]
-        doubts[c] = size - rows + len(gaps)
+        covariance = lapack.inverse(matrix)
+        freedom[c] = size - rows + len(gaps)
         for a in range(size):
             value -= mean[a] * mean[a] / 2
-            doubts[c] -= covariance[a, a]
-            d_log_sd = (mean[a] * mean[a] + covariance[a, a] - 1) * (frequency[a] > 0)
-            d_links.amplitude[j] += d_log_sd / links.amplitude[j]
-            d_links.lengthscale[j] += d_log_sd * (start[4] / scale - scale * frequency[a]) / 2
+            freedom[c] -= covariance[a, a]
+            d_links.weight_sd[place + a] = (mean[a] * mean[a] + covariance[a, a] - 1) / sd[a]
             mean[a] *= sd[a]
             weight = sd[a] * precision
             for b in range(size):
                 matrix[a, b] = covariance[a, b] * weight * sd[b]
-                spread[a, b] += matrix[a, b]
+                uncertainty[a, b] += matrix[a, b]
         if len(gaps):
             restored = np.dot(at_gaps, matrix)
             for i in range(len(gaps)):
                 for a in range(size):
                     d_basis[a, np.uint64(gaps[i])] += restored[i, a]
-    if len(data.noise):
+    if len(weights):
         return value, d_basis
 
-    pulls = np.dot(means, basis)
+    scores = np.dot(means, basis)
     for c in range(len(y)):
-        j, square, precision = data.channel[start[0] + c], 0.0, precisions[c]
+        square, precision = 0.0, precisions[c]
         for t in range(width):
-            residual = (y[c, t] - pulls[c, t]) * present[c, t]
+            residual = (y[c, t] - scores[c, t]) * present[c, t]
             square += residual * residual
-            pulls[c, t] = residual * precision
+            scores[c, t] = residual * precision
         value -= square * precision / 2
-        d_links.noise[j] = (square * precision + doubts[c]) * precision * links.noise[j]
-    fitted, doubted = np.dot(means.T, pulls), np.dot(spread, basis)
+        d_links.variance[first + c] = (square * precision + freedom[c]) * precision / 2
+    fitted, uncertain = np.dot(means.T, scores), np.dot(uncertainty, basis)
     for at in range(0, size * width, WIDTH):
-        accumulate(d_basis, at, load(fitted, at) - load(doubted, at))
+        accumulate(d_basis, at, load(fitted, at) - load(uncertain, at))
     return value, d_basis
-
-
-@inlined
-def _prior_sd(
-    amplitude: float, lengthscale: float, frequency: np.ndarray, inputs: int, boundary: float, out: np.ndarray
-) -> None:
-    """As `Basis.prior_sd`, kept above the numbers that processors handle slowly."""
-    peak = amplitude * math.exp(inputs / 2 * (LOG_2PI / 2 + math.log(lengthscale / boundary)))
-    for a in range(len(out)):
-        out[a] = peak * math.exp(-min(lengthscale * lengthscale * frequency[a] / 4, 60.0)) if frequency[a] else 1.0
 
 
 @inlined

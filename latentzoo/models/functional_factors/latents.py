@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import scipy.linalg
 
+from latentzoo.core.records import Point, Result, points, thin
 from latentzoo.errors import InputError
-from latentzoo.intervals import describe, interval_columns, mixture_columns
 from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.design import Design, Series
-from latentzoo.models.records import Point, Result, points, thin
+from latentzoo.numerics.intervals import describe, interval_columns, mixture_columns
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from latentzoo.kernels import kernel
+from latentzoo.compiler.jit import kernel
+from latentzoo.core.records import Point
 from latentzoo.models.functional_factors.design import Design, Series
-from latentzoo.models.records import Point
 from latentzoo.priors.neighbours import NEIGHBOURS, precision_root
 
 

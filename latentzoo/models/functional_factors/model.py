@@ -5,9 +5,10 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.fields import is_glob
+from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError
-from latentzoo.models.fields import is_glob
 from latentzoo.models.functional_factors import (
     checks,
     collapsed,
@@ -21,7 +22,6 @@ from latentzoo.models.functional_factors import (
     starts,
 )
 from latentzoo.models.functional_factors.design import Design
-from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 
 

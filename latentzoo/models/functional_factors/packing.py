@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.kernels import lanes
 from latentzoo.models.functional_factors.design import Design, Series
+from latentzoo.numerics import lanes
 
 
 class FunctionalData(NamedTuple):
@@ -16,36 +16,32 @@ class FunctionalData(NamedTuple):
     values: np.ndarray
     """(channels, rows), 0 where missing."""
     present: np.ndarray
-    channel: np.ndarray
-    """The place of each listed channel among the parameters."""
-    groups: np.ndarray
-    """(groups + 1, 5): the first channel, basis function, factor and index weight of each; its inputs."""
-    factors: np.ndarray
+    channel_edges: np.ndarray
+    input_edges: np.ndarray
+    basis_edges: np.ndarray
+    weight_edges: np.ndarray
+    """(groups + 1): where each group's channels, inputs, basis functions and weights begin."""
     orders: np.ndarray
     """(basis functions, 3)"""
-    squared_frequency: np.ndarray
-    constants: np.ndarray
-    """The boundary and the noise floor."""
-    noise: np.ndarray
-    """If not empty, these standard normals become a draw of the links' weights, and nothing else is computed."""
+    boundary: np.ndarray
 
 
-def pack(design: Design, series: Series, floor: float) -> FunctionalData:
+def pack(design: Design, series: Series) -> FunctionalData:
     groups = design.groups
-    channel = np.concatenate([group.channels for group in groups])
-    values = np.full((len(channel), lanes.padded(len(series.values))), np.nan)
-    values[:, : len(series.values)] = series.values.T[channel]
-    sizes = [[len(g.channels), len(g.basis.orders), len(g.factors), len(g.factors) * bool(g.mixture)] for g in groups]
-    table = np.column_stack([np.cumsum([[0] * 4, *sizes], axis=0), [*(g.basis.inputs for g in groups), 0]])
+    values = lanes.padded_rows(series.values[:, np.concatenate([group.channels for group in groups])], np.nan)
+    sizes = [
+        [len(g.channels), g.basis.inputs, len(g.basis.orders), len(g.channels) * len(g.basis.orders)] for g in groups
+    ]
+    channel_edges, input_edges, basis_edges, weight_edges = np.cumsum([[0] * 4, *sizes], axis=0).T.copy()
     return FunctionalData(
-        *series.lags,
+        series.lags.distances,
+        series.lags.kind,
         np.nan_to_num(values),
         1.0 * ~np.isnan(values),
-        channel,
-        np.ascontiguousarray(table),
-        np.concatenate([group.factors for group in groups]),
+        channel_edges,
+        input_edges,
+        basis_edges,
+        weight_edges,
         np.vstack([np.pad(group.basis.orders, ((0, 0), (0, 3 - group.basis.inputs))) for group in groups]),
-        np.concatenate([group.basis.squared_frequency for group in groups]),
-        np.array([design.boundary, floor]),
-        np.zeros(0),
+        np.array([design.boundary]),
     )

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.kernels.special import LOG_2PI
+from latentzoo.core.model import Model
+from latentzoo.core.records import Discrepancy, Point, Predictive, Result, points, stack, thin
 from latentzoo.models.functional_factors import collapsed, links
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.models.functional_factors.generative import parameters
-from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
-from latentzoo.models.protocol import Model
-from latentzoo.models.records import Discrepancy, Point, Predictive, Result, points, stack, thin
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
+from latentzoo.numerics.special import LOG_2PI
 from latentzoo.priors import draw_point
 from latentzoo.priors.neighbours import draw_path
 

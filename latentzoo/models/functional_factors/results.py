@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Quantity, Result, points, thin
 from latentzoo.errors import listing
 from latentzoo.identification import support
-from latentzoo.intervals import describe, labelled_table, phrase
 from latentzoo.models.functional_factors.design import Design, Group
 from latentzoo.models.functional_factors.links import evaluate, sigma
-from latentzoo.models.records import Draws, Quantity, Result, points, thin
+from latentzoo.numerics.intervals import describe, labelled_table, phrase
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError
-from latentzoo.models.pairwise import standardised
-from latentzoo.models.records import Simulation
+from latentzoo.numerics.pairwise import standardised
 from latentzoo.priors.neighbours import draw_path, lags
 
 if TYPE_CHECKING:

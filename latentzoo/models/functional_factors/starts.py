@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from latentzoo.core.records import Point
 from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.design import Design, Group, Series
 from latentzoo.models.functional_factors.embeddings import embeddings
-from latentzoo.models.pairwise import standardised
-from latentzoo.models.records import Point
+from latentzoo.numerics.pairwise import standardised
 from latentzoo.priors.links import Basis
 
 if TYPE_CHECKING:

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from latentzoo.core.records import Finding, Result, thin
 from latentzoo.errors import listing
 from latentzoo.identification import marker_scale
-from latentzoo.intervals import describe
-from latentzoo.models.grouped_outcomes.collapsed import matrices
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.grouped_outcomes.results import domain_correlation
 from latentzoo.models.grouped_outcomes.saturated import Moments
-from latentzoo.models.pairwise import pair_counts, pairwise_correlation
-from latentzoo.models.records import Finding, Result, thin
+from latentzoo.models.grouped_outcomes.structure import matrices
+from latentzoo.numerics.intervals import describe
+from latentzoo.numerics.pairwise import pair_counts, pairwise_correlation
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes

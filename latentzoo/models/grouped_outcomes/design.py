@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.predictors import Predictors, refuse_collinear
+from latentzoo.data.scaling import Scaling
 from latentzoo.errors import InputError, listing, unknown
 from latentzoo.identification import keys, marker_scale
-from latentzoo.models.pairwise import pair_counts, pairwise_correlation
-from latentzoo.models.predictors import Predictors, refuse_collinear
-from latentzoo.models.scaling import Scaling
+from latentzoo.numerics.pairwise import pair_counts, pairwise_correlation
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes

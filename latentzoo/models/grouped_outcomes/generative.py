@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Point
 from latentzoo.identification import marker_scale
+from latentzoo.likelihoods.responses import Response, Responses
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.grouped_outcomes.pairs import unfold
-from latentzoo.models.pairwise import pairwise_correlation
-from latentzoo.models.records import Point
+from latentzoo.models.grouped_outcomes.structure import domain_root, has_direct, has_domain_sd, has_sigma, matrices
+from latentzoo.numerics.pairwise import pairwise_correlation
 from latentzoo.priors import Parameter, Prior, declare
-from latentzoo.priors.correlation import free_numbers, lkj_log_prior
+from latentzoo.priors.correlation import free_numbers
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -32,81 +32,45 @@ def build(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> pm.Mode
     import pytensor.tensor as pt
 
     regressors, values = design.arrays(data)
-    terms, count, lone = design.predictors.terms, len(design.domains), design.lone
-    x, earlier = np.split(regressors[:, 1:], [len(terms)], axis=1)
-    sampled = [p for p in parameters(model, design) if p.prior]
-    with pm.Model(
-        coords={"row": range(len(data)), "domain": design.domains, "outcome": design.outcomes.names}
-    ) as story:
-        p = declare([*sampled, *coefficients(model, design)], start(model, design, data))
-        loading = design.pinned + _spread(p["loading_raw"], design.pinned == 0)
-        sigma = _spread(p["sigma_raw"], has_sigma(model, design))
-        for j in design.pairs:
-            pair = pt.stack(unfold(loading[j], loading[j + 1], sigma[j], sigma[j + 1]))
-            loading, sigma = loading[j : j + 2].set(pair[:2]), sigma[j : j + 2].set(pair[2:])
-        sd = 1.0 * model.unit_variance + _spread(p["domain_sd_raw"], has_domain_sd(model, design))
-        if model.covariance == "free":
-            eta = model.prior("domain_correlation").number("eta", 1)
-            factor = sd[:, None] * pm.LKJCorr("correlation_factor", n=count, eta=eta)
-            covariance = factor @ factor.T
-            if lone.any():
-                # A lone outcome is its domain. Moving some of that variance into an error changes nothing
-                # that can be observed, and gives the outcome a density.
-                moved = (lone @ design.membership) / pt.diag(pt.linalg.inv(covariance)) / (1 + lone.sum())
-                covariance, sigma = (
-                    covariance - pt.diag(moved),
-                    sigma + abs(loading) * pt.sqrt(moved[design.domain] + 1e-30),
-                )
-                factor = pt.linalg.cholesky(covariance)
-        else:
-            factor = pt.concatenate([pt.diag(sd), pt.full((count, 1), p["shared_sd_raw"][0])], axis=1)
+    terms, lone = design.predictors.terms, design.lone
+    names = ["intercept", *terms, *design.baselines.names]
+    coords = {"row": range(len(data)), "regressor": names, "domain": design.domains, "outcome": design.outcomes.names}
+    with pm.Model(coords=coords) as story:
+        x = pm.Data("regressors", regressors, dims=("row", "regressor"))
+        p = declare([*parameters(model, design), *coefficients(model, design)], start(model, design, data))
+        m, root = matrices(model, design, p), domain_root(model, design, p)
+        sigma = m.sigma
+        if model.covariance == "free" and lone.any():
+            # A lone outcome is its domain. Moving some of that variance into an error changes nothing
+            # that can be observed, and gives the outcome a density.
+            moved = (lone @ design.membership) / pt.diag(pt.linalg.inv(m.between)) / (1 + lone.sum())
+            root, sigma = (
+                pt.linalg.cholesky(m.between - pt.diag(moved)),
+                pt.sqrt(sigma**2 + m.loading**2 * moved[design.domain]),
+            )
 
-        noise = pm.Normal("noise", shape=(len(data), count + (model.covariance == "shared")))
-        domain = x @ p["domain_effect_raw"] + noise @ factor.T
-        direct = pt.zeros((len(terms), len(lone)))
-        if has_direct(model, design).any():
-            direct = direct[:, has_direct(model, design)].set(p["direct_sd"][:, None] * p["direct_effect_raw"])
-        own = earlier @ (design.used[1 + len(terms) :] * _spread(p["baseline_coef_raw"], design.baseline >= 0))
-        mean = p["intercept_raw"] + x @ direct + own + loading * domain[:, design.domain]
-        row, j = np.nonzero(~np.isnan(values))
-        center, scale = design.outcomes.center, design.outcomes.scale
-        pm.Normal(
-            "outcomes",
-            (center + scale * mean)[row, j],
-            (scale * sigma)[j],
-            observed=(center + scale * values)[row, j],
+        noise = pm.Normal("domain_noise", shape=(len(data), len(design.domains) + (model.covariance == "shared")))
+        mean = x @ m.regression + m.loading * (noise @ root.T)[:, design.domain]
+        scaling = design.outcomes
+        columns = [
+            Response(name, center=center, scale=scale)
+            for name, center, scale in zip(scaling.names, scaling.center, scaling.scale)
+        ]
+        Responses(columns).observe(
+            "outcomes", mean, sigma, None, pd.DataFrame(scaling.restore(values), columns=scaling.names)
         )
 
-        unit = marker_scale(scale * loading, design.domain)
-        pm.Deterministic("loading", pt.as_tensor(scale * loading / unit[design.domain]), dims="outcome")
+        unit = marker_scale(scaling.scale * m.loading, design.domain)
+        pm.Deterministic("loading", pt.as_tensor(scaling.scale * m.loading / unit[design.domain]), dims="outcome")
         if terms:
-            per_unit = 1 / design.predictors.scale[:, None]
-            total = direct + loading * p["domain_effect_raw"][:, design.domain]
-            pm.Deterministic("domain_effect", per_unit * unit * p["domain_effect_raw"], dims=("predictor", "domain"))
-            pm.Deterministic("total_effect", per_unit * scale * total, dims=("predictor", "outcome"))
+            per_unit, total = 1 / design.predictors.scale[:, None], m.regression[1 : 1 + len(terms)]
+            pm.Deterministic("domain_effect", per_unit * unit * m.domain_effect, dims=("predictor", "domain"))
+            pm.Deterministic("total_effect", per_unit * scaling.scale * total, dims=("predictor", "outcome"))
     return story
 
 
-def _spread(values: Any, where: np.ndarray) -> Any:
-    import pytensor.tensor as pt
-
-    return pt.zeros(len(where))[np.flatnonzero(where)].set(values) if where.any() else np.zeros(len(where))
-
-
-def has_sigma(model: GroupedOutcomes, design: Design) -> np.ndarray:
-    return ~design.lone | (model.covariance == "shared")
-
-
-def has_domain_sd(model: GroupedOutcomes, design: Design) -> np.ndarray:
-    return (not model.unit_variance) & ((np.bincount(design.domain) > 1) | (model.covariance == "free"))
-
-
-def has_direct(model: GroupedOutcomes, design: Design) -> np.ndarray:
-    return ~design.lone & (model.direct_effects and bool(design.predictors.terms))
-
-
 def parameters(model: GroupedOutcomes, design: Design) -> list[Parameter]:
-    """Those that are sampled, in the order in which the kernel takes them."""
+    """Those that are sampled."""
     prior, names, domains = model.prior, np.array(design.outcomes.names), np.array(design.domains)
     is_free = model.covariance == "free"
     terms = {"predictor": design.predictors.terms} if has_direct(model, design).any() else {"none": []}
@@ -119,12 +83,7 @@ def parameters(model: GroupedOutcomes, design: Design) -> list[Parameter]:
             {"noisy_domain": domains[has_domain_sd(model, design)].tolist()},
         ),
         Parameter("shared_sd_raw", prior("shared_sd"), {"shared": [] if is_free else ["all"]}),
-        Parameter(
-            "correlation_raw",
-            None,
-            {"pair": range(is_free * len(domains) * (len(domains) - 1) // 2)},
-            log_prior=partial(lkj_log_prior, [len(domains)], prior("domain_correlation").number("eta", 1)),
-        ),
+        Parameter.correlations("correlation_raw", prior("domain_correlation"), "pair", *[len(domains)] * is_free),
         Parameter("direct_sd", prior("direct_sd"), terms),
     ]
 
@@ -149,12 +108,12 @@ def least_squares(design: Design, regressors: np.ndarray, values: np.ndarray) ->
     everyone = regressors.T @ regressors
     for j, (column, used) in enumerate(zip(values.T, design.used.T)):
         absent, y = regressors[np.isnan(column)], np.nan_to_num(column)
-        inverse, pull = (
+        inverse, cross = (
             np.linalg.pinv((everyone - absent.T @ absent)[np.ix_(used, used)]),
             (y @ regressors)[used],
         )
-        estimate[used, j] = inverse @ pull
-        variance = (y @ y - pull @ estimate[used, j]) / (len(y) - len(absent) - used.sum())
+        estimate[used, j] = inverse @ cross
+        variance = (y @ y - cross @ estimate[used, j]) / (len(y) - len(absent) - used.sum())
         error[used, j] = np.sqrt(np.diag(inverse) * variance)
     return estimate, error
 

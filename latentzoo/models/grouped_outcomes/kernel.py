@@ -6,85 +6,71 @@ of the gradient with the coefficients known.
 
 import numpy as np
 
-from latentzoo.kernels import borrowing, inlined, kernel, lanes, lapack
-from latentzoo.kernels.lanes import WIDTH, accumulate, load, total
-from latentzoo.models.grouped_outcomes.kernel_covariance import covariance_gradient, pattern_precisions
-from latentzoo.models.grouped_outcomes.kernel_parameters import assemble, pull_back
+from latentzoo.compiler.jit import inlined, kernel
+from latentzoo.models.grouped_outcomes.kernel_covariance import Grouped, covariance_gradient, pattern_precisions
 from latentzoo.models.grouped_outcomes.packing import GroupedData
+from latentzoo.numerics import lanes, lapack
+from latentzoo.numerics.lanes import WIDTH, accumulate, load
+
+NO_NOISE = np.zeros(0)
+
+
+def draw_units(at: Grouped, data: GroupedData, noise: np.ndarray) -> np.ndarray:
+    """From their posterior, given standard normals."""
+    return likelihood(at, data, noise)[2]
 
 
 @kernel
-def likelihood(values: tuple, data: GroupedData) -> tuple[float, tuple]:
-    assembled, direct_sd = assemble(values, data), values[5]
-    loading, sigma, between, value = assembled[:4]
-    parts, precision, without_coefficients = pattern_precisions(loading, sigma, between, data)
-
-    outcome, _, own, common, varying = (
-        data.layout[0],
-        data.layout[1],
-        data.layout[2],
-        data.layout[3],
-        data.layout[4],
-    )
+def likelihood(at: Grouped, data: GroupedData, noise: np.ndarray = NO_NOISE) -> tuple[float, Grouped, np.ndarray]:
+    """The value, its gradient, and the units' posterior mean. Given `noise`, it stops at a draw of them."""
+    outcome, regressor, own, common = data.outcome, data.regressor, data.own, data.common
+    parts, precision, value = pattern_precisions(at.loading, at.sigma, at.between, data)
     weights = np.empty((2, len(outcome)))
     for n in range(len(outcome)):
-        weights[0, n] = data.scales[0, n] * (direct_sd[varying[n]] if varying[n] >= 0 else 1.0)
-        weights[1, n] = data.scales[1, n] * loading[outcome[n]]
-    information, pull = _normal_equations(precision, data)
+        weights[0, n], weights[1, n] = at.own_sd[regressor[n], outcome[n]], data.common_sd[n] * at.loading[outcome[n]]
+    information, score = _normal_equations(precision, data)
     mixed = lapack.transpose(_to_units(information, weights, own, common, len(data.prior_mean)))
     covariance = _to_units(mixed, weights, own, common, len(data.prior_mean))
     mean = data.prior_mean.copy()
     for n in range(len(outcome)):
-        mean[own[n]] += weights[0, n] * pull[n]
-        mean[common[n]] += weights[1, n] * pull[n]
+        mean[own[n]] += weights[0, n] * score[n]
+        mean[common[n]] += weights[1, n] * score[n]
     for u in range(len(mean)):
         covariance[u, u] += 1.0
-    value += without_coefficients - lapack.cholesky(covariance) / 2
+    value -= lapack.cholesky(covariance) / 2
     lapack.solve_lower(covariance, mean)
     for u in range(len(mean)):
         value += (mean[u] * mean[u] - data.prior_mean[u] * data.prior_mean[u]) / 2
-    if len(data.noise):
-        for u in range(len(mean)):
-            data.noise[u] += mean[u]
-        lapack.solve_upper(covariance, data.noise)
-        return value, values
+    for u in range(len(noise)):
+        mean[u] += noise[u]
     lapack.solve_upper(covariance, mean)
+    if len(noise):
+        return value, at, mean
     covariance = lapack.inverse(covariance)
 
     coefficients, moments = _coefficient_moments(mean, covariance, weights, own, common)
     d_loading, d_sigma, d_between = covariance_gradient(
-        parts, sigma, between, _residual_products(coefficients, moments, data), data
+        parts, at.sigma, at.between, _residual_products(coefficients, moments, data), data
     )
-    d_direct_sd = np.zeros(len(direct_sd))
+    d_own_sd = np.zeros(at.own_sd.shape)
     for n in range(len(outcome)):
-        left, on_own, on_common = pull[n], 0.0, 0.0
+        left, on_own, on_common = score[n], 0.0, 0.0
         for m in range(len(outcome)):
             left -= information[n, m] * coefficients[m]
         for u in range(len(mean)):
             on_own += mixed[n, u] * covariance[own[n], u]
             on_common += mixed[n, u] * covariance[common[n], u]
-        d_loading[outcome[n]] += (left * mean[common[n]] - on_common) * data.scales[1, n]
-        if varying[n] >= 0:
-            d_direct_sd[varying[n]] += (left * mean[own[n]] - on_own) * data.scales[0, n]
-
-    return value, pull_back(values, data, assembled, d_loading, d_sigma, d_between, d_direct_sd)
-
-
-@borrowing
-def _dot(left: np.ndarray, i: int, right: np.ndarray, j: int, width: int) -> float:
-    """Of two rows that run over the patterns."""
-    products = lanes.full(0.0)
-    for g in range(0, width, WIDTH):
-        products += load(left, i * width + g) * load(right, j * width + g)
-    return total(products)
+        d_loading[outcome[n]] += (left * mean[common[n]] - on_common) * data.common_sd[n]
+        d_own_sd[regressor[n], outcome[n]] = (left * mean[own[n]] - on_own) * (weights[0, n] != 0)
+    return value, Grouped(d_loading, d_sigma, d_between, d_own_sd), mean
 
 
 @inlined
 def _normal_equations(precision: np.ndarray, data: GroupedData) -> tuple[np.ndarray, np.ndarray]:
     """Generalised least squares for the coefficients: (coefficients, coefficients) and (coefficients)."""
-    outcome, regressor, pair, zy = data.layout[0], data.layout[1], data.pair, data.zy
-    table = np.dot(data.zz, precision.T)
-    information, pull = np.empty((len(outcome), len(outcome))), np.zeros(len(outcome))
+    outcome, regressor, pair, zy = data.outcome, data.regressor, data.pair, data.zy
+    table, width = np.dot(data.zz, precision.T), zy.shape[2]
+    information, score = np.empty((len(outcome), len(outcome))), np.zeros(len(outcome))
     for n in range(len(outcome)):
         regressors, outcomes = pair[regressor[n]], pair[outcome[n]]
         for m in range(len(outcome)):
@@ -92,8 +78,8 @@ def _normal_equations(precision: np.ndarray, data: GroupedData) -> tuple[np.ndar
                 np.uint64(regressors[np.uint64(regressor[m])]), np.uint64(outcomes[np.uint64(outcome[m])])
             ]
         for j in range(zy.shape[1]):
-            pull[n] += _dot(precision, outcomes[j], zy, regressor[n] * zy.shape[1] + j, zy.shape[2])
-    return information, pull
+            score[n] += lanes.dot(precision, outcomes[j] * width, zy, (regressor[n] * zy.shape[1] + j) * width, width)
+    return information, score
 
 
 @inlined
@@ -125,7 +111,7 @@ def _coefficient_moments(
 @inlined
 def _residual_products(first: np.ndarray, second: np.ndarray, data: GroupedData) -> np.ndarray:
     """(pairs of outcomes, patterns): the expected cross-products of the residuals."""
-    outcome, regressor, pair, zy = data.layout[0], data.layout[1], data.pair, data.zy
+    outcome, regressor, pair, zy = data.outcome, data.regressor, data.pair, data.zy
     table, width = np.zeros((len(data.yy), len(data.zz))), zy.shape[2]
     for n in range(len(outcome)):
         regressors, outcomes = pair[regressor[n]], pair[outcome[n]]
@@ -135,8 +121,8 @@ def _residual_products(first: np.ndarray, second: np.ndarray, data: GroupedData)
                 twice * second[n, m]
             )
     products = np.dot(table, data.zz)
-    for at in range(0, products.size, WIDTH):
-        accumulate(products, at, load(data.yy, at))
+    for cell in range(0, products.size, WIDTH):
+        accumulate(products, cell, load(data.yy, cell))
     for n in range(len(outcome)):
         for j in range(zy.shape[1]):
             weight, to, source = (

@@ -11,18 +11,24 @@ Each domain's outcomes reduce to one estimate of f[k], with precision F[k] = sum
 
 import numpy as np
 
-from latentzoo.kernels import batched, inlined, kernel, lanes, lapack
-from latentzoo.models.grouped_outcomes.kernel_covariance import covariance_gradient, pattern_precisions
-from latentzoo.models.grouped_outcomes.kernel_parameters import Assembled, assemble, pull_back
+from latentzoo.compiler.jit import inlined, kernel
+from latentzoo.models.grouped_outcomes.kernel_covariance import Grouped, covariance_gradient, pattern_precisions
 from latentzoo.models.grouped_outcomes.packing import CompleteData
+from latentzoo.numerics import batched, lanes, lapack
+
+
+def solve(at: Grouped, data: CompleteData) -> np.ndarray:
+    """The estimates times their inverse covariance."""
+    return likelihood(at, data, True)[2][:, 0, : len(data.domain)]
 
 
 @kernel
-def likelihood(values: tuple, data: CompleteData) -> tuple[float, tuple]:
-    m, direct_sd, domain, spread = assemble(values, data), values[5], data.domain, data.spread
+def likelihood(m: Grouped, data: CompleteData, solve_only: bool = False) -> tuple[float, Grouped, np.ndarray]:
+    """The value, its gradient, and what `solve` returns."""
+    domain, spread = data.domain, data.spread
     size, outcomes, domains = len(spread), len(domain), len(m.between)
-    own, pooled, residual, pull, value = _reduce(m, direct_sd, data)
-    summary = batched.product(pooled, pull)
+    own, pooled, residual, score, value = _reduce(m, data)
+    summary = batched.product(pooled, score)
     joint, solved = np.empty((domains * size, domains * size)), np.empty(domains * size)
     for k in range(domains):
         for a in range(size):
@@ -32,7 +38,7 @@ def likelihood(values: tuple, data: CompleteData) -> tuple[float, tuple]:
                     joint[k * size + a, other * size + b] = (
                         m.between[k, other] * spread[a, b] + (k == other) * pooled[a, b, k]
                     )
-            joint[k * size + a, k * size + a] += data.common[1, a]
+            joint[k * size + a, k * size + a] += data.common_variance[a]
     value -= lapack.cholesky(joint) / 2
     lapack.solve_lower(joint, solved)
     lapack.solve_upper(joint, solved)
@@ -52,11 +58,8 @@ def likelihood(values: tuple, data: CompleteData) -> tuple[float, tuple]:
     for a in range(size):
         for j in range(outcomes):
             value -= alpha[a, 0, j] * residual[a, 0, j] / 2
-    if len(data.solved):
-        for a in range(size):
-            for j in range(outcomes):
-                data.solved[a, j] = alpha[a, 0, j]
-        return value, values
+    if solve_only:
+        return value, m, alpha
 
     parts, _, from_residuals = pattern_precisions(m.loading, m.sigma, m.between, data)
     d_loading, d_sigma, d_between = covariance_gradient(parts, m.sigma, m.between, data.yy, data)
@@ -68,46 +71,42 @@ def likelihood(values: tuple, data: CompleteData) -> tuple[float, tuple]:
                 for other in range(domains):
                     one, two = k * size + a, other * size + b
                     d_between[k, other] += (solved[one] * solved[two] - inverse[one, two]) * spread[a, b] / 2
-    explained, doubt = (
+    explained, left_over = (
         batched.product(batched.product(pooled, blocks), pooled),
         batched.zeros(size, size, own.shape[2]),
     )
     for a in range(size):
         for b in range(size):
             for j in range(outcomes):
-                doubt[a, b, j] = pooled[a, b, domain[j]] - explained[a, b, domain[j]]
-    half = batched.product(own, doubt)
-    whole, d_direct_sd = batched.product(half, own), np.zeros(len(direct_sd))
+                left_over[a, b, j] = pooled[a, b, domain[j]] - explained[a, b, domain[j]]
+    half = batched.product(own, left_over)
+    whole, d_own_sd = batched.product(half, own), np.empty(m.own_sd.shape)
     for j in range(outcomes):
         loading, on_variance = m.loading[j], 0.0
         for a in range(size):
-            d_loading[j] += alpha[a, 0, j] * (mean[domain[j], a] + data.common[0, a]) - loading * half[a, a, j]
+            d_loading[j] += alpha[a, 0, j] * (mean[domain[j], a] + data.common_mean[a]) - loading * half[a, a, j]
             for b in range(size):
                 twice = alpha[a, 0, j] * alpha[b, 0, j] + loading * loading * whole[a, b, j] - own[a, b, j]
                 on_variance += twice * spread[a, b]
-                if a == b and data.varying[a, j] >= 0:
-                    d_direct_sd[data.varying[a, j]] += twice * direct_sd[data.varying[a, j]]
+                if a == b:
+                    d_own_sd[a, j] = twice * m.own_sd[a, j]
         d_sigma[j] += on_variance * m.sigma[j]
-    value += m.log_prior + from_residuals + data.constant[0]
-    return value, pull_back(values, data, m, d_loading, d_sigma, d_between, d_direct_sd)
+    return value + from_residuals + data.constant[0], Grouped(d_loading, d_sigma, d_between, d_own_sd), alpha
 
 
 @inlined
-def _reduce(
-    m: Assembled, direct_sd: np.ndarray, data: CompleteData
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+def _reduce(m: Grouped, data: CompleteData) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
     """M^-1 and the centred estimates by outcome, F^-1 and F times f's estimate by domain, and the log-determinants."""
     size, domain, loading = len(data.spread), data.domain, m.loading
     width, narrow = lanes.padded(len(domain)), lanes.padded(len(m.between))
     own, residual = batched.zeros(size, size, width), batched.zeros(size, 1, width)
-    pooled, pull = batched.zeros(size, size, narrow), batched.zeros(size, 1, narrow)
+    pooled, score = batched.zeros(size, size, narrow), batched.zeros(size, 1, narrow)
     for a in range(size):
         for j in range(len(domain)):
             for b in range(a + 1):
                 own[a, b, j] = m.sigma[j] * m.sigma[j] * data.spread[a, b]
-            sd = direct_sd[data.varying[a, j]] if data.varying[a, j] >= 0 else data.own_sd[a, j]
-            own[a, a, j] += sd * sd
-            residual[a, 0, j] = data.estimate[a, j] - loading[j] * data.common[0, a]
+            own[a, a, j] += m.own_sd[a, j] * m.own_sd[a, j]
+            residual[a, 0, j] = data.estimate[a, j] - loading[j] * data.common_mean[a]
         for j in range(len(domain), width):
             own[a, a, j] = 1.0
         for k in range(len(m.between), narrow):
@@ -117,11 +116,11 @@ def _reduce(
     weighted = batched.product(own, residual)
     for a in range(size):
         for j in range(len(domain)):
-            pull[a, 0, domain[j]] += loading[j] * weighted[a, 0, j]
+            score[a, 0, domain[j]] += loading[j] * weighted[a, 0, j]
             for b in range(a + 1):
                 pooled[a, b, domain[j]] += loading[j] * loading[j] * own[a, b, j]
     batched.invert(pooled, log_determinant)
     value = 0.0
     for j in range(width):
         value -= log_determinant[j] / 2
-    return own, pooled, residual, pull, value
+    return own, pooled, residual, score, value

@@ -11,11 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.kernels import batched, inlined, lanes
-from latentzoo.kernels.batched import at
-from latentzoo.kernels.lanes import WIDTH, accumulate, load, store, total
-from latentzoo.kernels.special import LOG_2PI
+from latentzoo.compiler.jit import inlined
 from latentzoo.models.grouped_outcomes.packing import CompleteData, GroupedData
+from latentzoo.numerics import batched, lanes
+from latentzoo.numerics.batched import at
+from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
+from latentzoo.numerics.special import LOG_2PI
+
+
+class Grouped(NamedTuple):
+    loading: np.ndarray
+    sigma: np.ndarray
+    between: np.ndarray
+    """The domains' covariance."""
+    own_sd: np.ndarray
+    """(regressors, outcomes): the prior sd of each coefficient, apart from what it has through its domain."""
 
 
 class Parts(NamedTuple):

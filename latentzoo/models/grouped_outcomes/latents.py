@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Result, chunks, points, thin
 from latentzoo.identification import marker_scale
-from latentzoo.intervals import mixture_columns
-from latentzoo.models.grouped_outcomes.collapsed import Matrices, matrices
+from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Result, chunks, points, thin
+from latentzoo.models.grouped_outcomes.structure import Matrices, matrices
+from latentzoo.numerics.intervals import mixture_columns
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
@@ -27,10 +27,9 @@ def scores(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design], data
     design = result.design
 
     def conditional(m: Matrices, patterns: Patterns, regressors: np.ndarray, residuals: np.ndarray) -> Normal:
-        reach = m.between[:, design.domain] * m.loading
-        gain = reach @ patterns.precisions(m.covariance(design))[0]
+        precision = patterns.precisions(m.covariance(design))[0]
+        gain, variance = patterns.regress(precision, m.between[:, design.domain] * m.loading, np.diag(m.between))
         mean = regressors[:, 1 : 1 + len(m.domain_effect)] @ m.domain_effect + patterns.apply(gain, residuals)
-        variance = np.diag(m.between) - np.sum(gain * reach, axis=2)
         unit = marker_scale(design.outcomes.scale * m.loading, design.domain)
         return unit * mean, (unit**2 * variance)[patterns.pattern]
 

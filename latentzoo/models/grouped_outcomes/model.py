@@ -2,9 +2,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from latentzoo.core.fields import refuse_overlap
+from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError
-from latentzoo.models.fields import refuse_overlap
 from latentzoo.models.grouped_outcomes import (
     checks,
     collapsed,
@@ -17,7 +18,6 @@ from latentzoo.models.grouped_outcomes import (
     simulation,
 )
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 
 

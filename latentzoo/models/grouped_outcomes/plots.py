@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from latentzoo.models import drawing
+from latentzoo.core import drawing
+from latentzoo.core.records import Result
 from latentzoo.models.grouped_outcomes import checks, results
-from latentzoo.models.grouped_outcomes.collapsed import matrices
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.records import Result
+from latentzoo.models.grouped_outcomes.structure import matrices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Discrepancy, Point, Predictive
+from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.grouped_outcomes import generative
-from latentzoo.models.grouped_outcomes.collapsed import matrices
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.pairwise import above_diagonal, pair_counts, pair_labels
-from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Discrepancy, Point, Predictive
+from latentzoo.models.grouped_outcomes.structure import matrices
+from latentzoo.numerics.pairwise import above_diagonal, pair_counts, pair_labels
 from latentzoo.priors import Parameter, draw_point
-from latentzoo.priors.correlation import draw_free_numbers
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
@@ -40,10 +39,10 @@ def predictive(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Pr
         m = matrices(model, design, point)
         precision = patterns.precisions(m.covariance(design))[0]
         residuals = scaling.standardise(cells) - regressors @ m.regression
-        pulls = patterns.apply(precision, np.where(np.isnan(residuals), 0, residuals))
+        scores = patterns.apply(precision, np.where(np.isnan(residuals), 0, residuals))
         expected = np.tensordot(patterns.counts, precision, 1)
         own = np.diag(expected) / np.diag(counts)
-        return above_diagonal((pulls.T @ pulls - expected) / np.sqrt(np.outer(own, own)) / np.maximum(counts, 10))
+        return above_diagonal((scores.T @ scores - expected) / np.sqrt(np.outer(own, own)) / np.maximum(counts, 10))
 
     advice = (
         "These pairs of outcomes share more, or less, than their domains explain. Move an outcome to another "
@@ -58,5 +57,4 @@ def parameters(model: GroupedOutcomes, design: Design) -> list[Parameter]:
 
 
 def prior_point(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    size, eta = len(design.domains) * (model.covariance == "free"), model.prior("domain_correlation").number("eta", 1)
-    return draw_point(parameters(model, design), rng) | {"correlation_raw": draw_free_numbers(size, eta, rng)}
+    return draw_point(parameters(model, design), rng)

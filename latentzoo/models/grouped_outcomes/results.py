@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.identification import marker_scale, structural_form
-from latentzoo.intervals import TAILS, describe, labelled_table, phrase
-from latentzoo.models.grouped_outcomes.collapsed import Matrices, matrices
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.grouped_outcomes.generative import has_direct, has_sigma, least_squares
-from latentzoo.models.pairwise import above_diagonal, pair_labels
-from latentzoo.models.records import Draws, Quantity, Result
+from latentzoo.models.grouped_outcomes.generative import least_squares
+from latentzoo.models.grouped_outcomes.structure import Matrices, has_direct, has_sigma, matrices
+from latentzoo.numerics.intervals import TAILS, describe, labelled_table, phrase
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import digamma
 
-from latentzoo.models.patterns import Patterns
+from latentzoo.likelihoods.gaussian import Patterns
 
 
 @dataclass(frozen=True)

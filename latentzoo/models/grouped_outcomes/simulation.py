@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError
 from latentzoo.identification import marker_scale
-from latentzoo.models.records import Simulation
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from latentzoo.core.records import Finding, Result
 from latentzoo.errors import listing
-from latentzoo.intervals import Z
 from latentzoo.models.ideal_point.collapsed import GRID_TOLERANCE, grid_errors
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.results import items, separating
-from latentzoo.models.records import Finding, Result
+from latentzoo.numerics.intervals import Z
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -27,7 +27,7 @@ def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Findin
             f"{error:.1g}."
         )
         findings.append(Finding("grid", not advice, message + advice))
-    if result.design.outcome and result.design.outcome.graded:
+    if result.design.outcome and result.design.outcome.is_graded:
         findings.append(_separation(result))
     if model.quasi:
         count = result.data[model.cluster].nunique() if model.cluster else len(result.data)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Point, Sandwich, Target, packed, points, thin
 from latentzoo.identification import orient, signs
-from latentzoo.kernels.standardise import standardise_draws
-from latentzoo.models.ideal_point import kernel, kernel_explicit, packing
-from latentzoo.models.ideal_point.design import MOST_NODES, Design, Grid, rough_trait, row_weights, survey
+from latentzoo.likelihoods import explicit, grid, grid_packing
+from latentzoo.likelihoods.grid_packing import MOST_NODES, Grid, GridData
+from latentzoo.models.ideal_point.design import Design, rough_trait, row_weights, survey
 from latentzoo.models.ideal_point.generative import parameters, start, trait_regression
-from latentzoo.models.records import Draws, Point, Sandwich, Target, points, thin
+from latentzoo.numerics.standardise import loose_log_prior, standardise_draws
 from latentzoo.priors import Parameter
 
 if TYPE_CHECKING:
@@ -28,54 +30,103 @@ type Pointwise = Callable[[Point], np.ndarray]
 
 
 def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
-    table, point = parameters(model, design), start(design, data)
+    point = start(design, data)
     if design.explicit:
-        table.append(Parameter("trait", None, {"row": range(len(data))}))
-        point["trait"] = rough_trait(design.responses(data), design.loadings)
-        return Target(table, kernel_explicit.likelihood, packing.for_explicit(design, data), [point], use_mode=False)
-
-    weights = row_weights(model, data)
-    packed, distinct = packing.for_grid(design, data, weights, design.grid)
-    starts = [point]
+        return _with_explicit_traits(model, design, data, point)
+    starts, weights = [point], row_weights(model, data)
     for _ in range(2):
         # A second trait in the items would show as a second mode, with other items in the lead.
         shaken = point["discrimination_raw"] * rng.lognormal(0, 1, len(design.items)).clip(max=2)
         starts.append(point | {"discrimination_raw": shaken})
-    found = Target(table, kernel.likelihood, packed, starts)
+    found = Target(
+        parameters(model, design),
+        partial(one_trait, design),
+        grid.likelihood,
+        on_grid(design, data, design.grid, weights)[0],
+        starts,
+    )
     if not (sampled := survey(model, data)):
         return found
-    rows = pointwise(found, distinct)
+    rows = pointwise(design, data, design.grid)
     return replace(found, sandwich=Sandwich(lambda point: np.bincount(sampled.cluster, weights * rows(point))))
 
 
+def one_trait(design: Design, point: Point) -> grid.OneTrait:
+    trait_coef, trait_sd = trait_regression(point["trait_coef_raw"], design.correlation)
+    intercepts, absent = np.repeat(point["item_intercept"], np.diff(design.answers.cut_edges)), design.outcome is None
+    return grid.OneTrait(
+        point["discrimination_raw"],
+        design.answers.cuts(point["cutpoint_gap"]) - intercepts,
+        trait_coef,
+        np.ravel(trait_sd),
+        np.zeros(1) if absent else point["intercept_raw"],
+        np.zeros(1) if absent else point["slope_raw"],
+        np.zeros(len(trait_coef)) if absent else point["coef_raw"],
+        point["sigma_raw"] if point["sigma_raw"].size else np.ones(1),
+        design.outcomes.cuts(point["outcome_gap"]),
+    )
+
+
+def _with_explicit_traits(model: IdealPoint, design: Design, data: pd.DataFrame, point: Point) -> Target:
+    """The trait is standardised before use. That removes the two directions, a shift and a stretch of all rows against
+    all items, along which the data say nothing and the sampler would crawl.
+    """
+    covariates, responses = design.predictors.matrix(data), design.responses
+
+    def natural(p: Point) -> explicit.Explicit:
+        return explicit.Explicit(
+            standardise_draws(p["trait"][None]),
+            np.concatenate([p["item_intercept"], p["intercept_raw"]]),
+            np.concatenate([p["discrimination_raw"], p["slope_raw"]])[:, None],
+            p["coef_raw"].reshape(len(p["slope_raw"]), covariates.shape[1]),
+            np.concatenate([np.ones(len(responses.columns) - len(p["sigma_raw"])), p["sigma_raw"]]),
+            responses.cuts(np.concatenate([p["cutpoint_gap"], p["outcome_gap"]])),
+        )
+
+    def trait_prior(p: Point) -> Any:
+        coef, sd = trait_regression(p["trait_coef_raw"], design.correlation)
+        noise = standardise_draws(p["trait"][None])[0] - covariates @ coef
+        return loose_log_prior(p["trait"]) - noise @ noise / (2 * sd * sd) - len(noise) * np.log(sd)
+
+    return Target(
+        [*parameters(model, design), Parameter("trait", None, {"row": range(len(data))})],
+        natural,
+        explicit.likelihood,
+        explicit.pack(responses, responses.encode(data), covariates),
+        [point | {"trait": rough_trait(design.answers.encode(data), design.loadings)}],
+        trait_prior,
+        use_mode=False,
+    )
+
+
 def on_grid(
-    model: IdealPoint, design: Design, data: pd.DataFrame, grid: Grid, with_outcome: bool = True
-) -> tuple[Target, np.ndarray]:
-    """The unweighted likelihood of any rows on any grid, and the distinct row that stands for each."""
-    packed, distinct = packing.for_grid(design, data, np.ones(len(data)), grid, with_outcome)
-    return Target(parameters(model, design), kernel.likelihood, packed, []), distinct
+    design: Design, data: pd.DataFrame, nodes: Grid, weights: np.ndarray | None = None, with_outcome: bool = True
+) -> tuple[GridData, np.ndarray]:
+    """Any rows on any grid, and the distinct row that stands for each."""
+    outcome = design.outcome.encode(data) if design.outcome and with_outcome else np.full(len(data), np.nan)
+    answers, weights = design.answers.encode(data), np.ones(len(data)) if weights is None else weights
+    return grid_packing.pack(design.answers, answers, design.predictors.matrix(data), outcome, weights, nodes)
 
 
-def pointwise(summed: Target, distinct: np.ndarray) -> Pointwise:
+def pointwise(design: Design, data: pd.DataFrame, nodes: Grid) -> Pointwise:
     """Each row's log-likelihood, with its trait summed out."""
-
-    def evaluate(point: Point) -> np.ndarray:
-        packed = summed.data._replace(pointwise=np.empty(len(summed.data.weight)))
-        summed.likelihood(summed.flat(point), packed)
-        return packed.pointwise[distinct]
-
-    return evaluate
+    rows, distinct = on_grid(design, data, nodes)
+    return lambda point: grid.pointwise(packed(one_trait(design, point)), rows)[distinct]
 
 
 def grid_errors(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws) -> tuple[float, float]:
     """The sd over draws of the change in log-likelihood from a finer grid, and from a wider one."""
-    summed, distinct = on_grid(model, design, data, design.grid)
-    packed = summed.data._replace(weight=np.bincount(distinct, row_weights(model, data)))
-    reach, nodes = design.grid.reach, design.grid.nodes
+    rows, reach, nodes = (
+        on_grid(design, data, design.grid, row_weights(model, data))[0],
+        design.grid.reach,
+        design.grid.nodes,
+    )
     extra = 8 * (1 + nodes // 32)
     grids = design.grid, Grid(reach, 2 * nodes), Grid(reach + extra * design.grid.spacing, nodes + 2 * extra)
-    sample = [summed.flat(point) for point in points(thin(draws, 16))]
-    values = np.array([[summed.likelihood(at, packed._replace(nodes=g.values()))[0] for at in sample] for g in grids])
+    sample = [packed(one_trait(design, point)) for point in points(thin(draws, 16))]
+    values = np.array(
+        [[grid.pointwise(at, rows._replace(nodes=g.values())) @ rows.weight for at in sample] for g in grids]
+    )
     finer, wider = np.std(values[1:] - values[0], axis=1)
     return finer, wider
 

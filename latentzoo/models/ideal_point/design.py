@@ -2,123 +2,45 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
-from latentzoo.data.cells import label
+from latentzoo.core.records import Survey
 from latentzoo.data.column import MOST_CATEGORIES, all_real, as_numbers
 from latentzoo.data.columns import declared_for
+from latentzoo.data.predictors import Predictors
 from latentzoo.errors import InputError, listing
 from latentzoo.identification import choose_anchor
-from latentzoo.kernels import lanes
-from latentzoo.models.pairwise import pairwise_correlation, standardised
-from latentzoo.models.predictors import Predictors
-from latentzoo.models.records import Survey
+from latentzoo.likelihoods.grid_packing import Grid
+from latentzoo.likelihoods.responses import Response, Responses
+from latentzoo.numerics.pairwise import leading_eigenvectors, pairwise_correlation, standardised
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
 
 MOST_ITEMS = 5000
-MOST_NODES = 1024
+MOST_CELLS = 30_000_000
+# With the trait summed out, the search for the mode costs the square of the items.
+MOST_SUMMED_ITEMS = 1000
 LEAST_ROWS = 10
 LEAST_LINKS = 10
 
 
 @dataclass(frozen=True)
-class Graded:
-    """A column of ordered categories: the values that occur, from low to high, and their labels."""
-
-    name: str
-    values: list[float]
-    labels: list[str]
-
-    @classmethod
-    def learn(cls, column: pd.Series) -> Graded:
-        numbers = as_numbers(column)
-        values = np.unique(numbers[~np.isnan(numbers)])
-        fractional = np.any(values % 1 != 0) and len(values) > max(5, column.count() / 3)
-        if len(values) > MOST_CATEGORIES or fractional:
-            raise InputError(
-                f"Column {column.name!r} has {len(values)} different values, so it looks continuous. Items and "
-                f"ordinal outcomes take at most {MOST_CATEGORIES} ordered categories: bin it, or leave it out."
-            )
-        return cls(str(column.name), values.tolist(), list(map(label, _shown(column, numbers, values))))
-
-    def codes(self, data: pd.DataFrame) -> np.ndarray:
-        """Each row's category from 0, or -1 if it is missing."""
-        numbers = as_numbers(data[self.name])
-        codes = np.searchsorted(self.values, numbers).clip(max=len(self.values) - 1)
-        unseen = (np.take(self.values, codes) != numbers) & ~np.isnan(numbers)
-        if unseen.any():
-            raise InputError(
-                f"Column {self.name!r} holds {listing(_shown(data[self.name], numbers, np.unique(numbers[unseen])))}, "
-                "which "
-                f"the fit never saw: its rows had only {listing(self.labels, MOST_CATEGORIES)}. Leave those cells "
-                "blank, "
-                "or refit with these rows."
-            )
-        return np.where(np.isnan(numbers), -1, codes)
-
-
-def _shown(column: pd.Series, numbers: np.ndarray, values: np.ndarray) -> list:
-    """The cells that `values` stand for."""
-    return [column.iloc[np.argmax(numbers == value)] for value in values]
-
-
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    graded: Graded | None
-    """None for a normal outcome."""
-    center: float = 0.0
-    scale: float = 1.0
-
-    @property
-    def family(self) -> str:
-        return "normal" if self.graded is None else "binary" if len(self.graded.values) == 2 else "ordinal"
-
-    def encode(self, data: pd.DataFrame) -> np.ndarray:
-        """Standardised values or categories, with NaN where missing."""
-        if self.graded is None:
-            return (as_numbers(data[self.name]) - self.center) / self.scale
-        codes = self.graded.codes(data)
-        return np.where(codes < 0, np.nan, codes)
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Evenly spaced values of the trait. The kernel takes them 16 at a time."""
-
-    reach: float
-    nodes: int
-
-    @classmethod
-    def spaced(cls, reach: float, spacing: float) -> Grid:
-        return cls(reach, min(2 * lanes.padded(math.ceil(reach / spacing + 0.5)), MOST_NODES))
-
-    @property
-    def spacing(self) -> float:
-        return 2 * self.reach / (self.nodes - 1)
-
-    def values(self) -> np.ndarray:
-        return np.linspace(-self.reach, self.reach, self.nodes)
-
-
-@dataclass(frozen=True)
 class Design:
-    items: list[Graded]
+    items: list[Response]
     unanimous: list[str]
     anchor: int
     loadings: np.ndarray
     """Each item's rough correlation with the trait."""
-    outcome: Outcome | None
+    outcome: Response | None
     predictors: Predictors
     correlation: np.ndarray
     """Of the predictors. It keeps the trait's total variance at 1."""
@@ -131,13 +53,17 @@ class Design:
     def names(self) -> list[str]:
         return [item.name for item in self.items]
 
-    def responses(self, data: pd.DataFrame) -> np.ndarray:
-        return responses(self.items, data)
+    @cached_property
+    def answers(self) -> Responses:
+        return Responses(self.items)
 
+    @cached_property
+    def outcomes(self) -> Responses:
+        return Responses([self.outcome] if self.outcome else [])
 
-def responses(items: Sequence[Graded], data: pd.DataFrame) -> np.ndarray:
-    """Shape (rows, items), with -1 where missing."""
-    return np.column_stack([item.codes(data).astype(np.int8) for item in items])
+    @cached_property
+    def responses(self) -> Responses:
+        return Responses([*self.items, *self.outcomes.columns])
 
 
 def require_items(count: int, outcome: str | None, why: str = "") -> None:
@@ -168,21 +94,21 @@ def survey(model: IdealPoint, data: pd.DataFrame) -> Survey | None:
 
 def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """A standardised weighted mean of each row's answers."""
-    score = standardised(np.where(codes < 0, np.nan, codes)) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
+    score = standardised(codes) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
     return standardised(score[:, None])[:, 0]
-
-
-def marginal_cuts(codes: np.ndarray, categories: int) -> np.ndarray:
-    """The normal quantiles that split a column as its answers do."""
-    counts = np.bincount(codes[codes >= 0], minlength=categories) + 0.5
-    return ndtri(np.cumsum(counts)[:-1] / counts.sum())
 
 
 def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> Design:
     if len(data) < LEAST_ROWS:
         raise InputError(f"Only {len(data)} rows can be used, and the model needs at least {LEAST_ROWS}.")
+    if len(data) * len(model.items) > MOST_CELLS or (model.quasi and len(model.items) > MOST_SUMMED_ITEMS):
+        raise InputError(
+            f"There are {len(data):,} rows and {len(model.items):,} items. The limits are {MOST_CELLS:,} cells and, "
+            "with "
+            f"`weights` or `cluster`, {MOST_SUMMED_ITEMS:,} items. Use a subset."
+        )
     weights = row_weights(model, data)
-    columns = [Graded.learn(data[name]) for name in model.items]
+    columns = [Response.graded(data[name]) for name in model.items]
     items = [item for item in columns if len(item.values) > 1]
     unanimous = [item.name for item in columns if len(item.values) < 2]
     require_items(len(items), model.outcome, f" that vary, since all rows agree on {listing(unanimous)}")
@@ -191,12 +117,12 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
     if model.cluster and data[model.cluster].nunique() < 5:
         raise InputError(f"{model.cluster!r} has fewer than 5 clusters, too few for intervals. Make it a covariate.")
 
-    names, codes = [item.name for item in items], responses(items, data)
-    outcome = _outcome(model, data) if model.outcome else None
-    _refuse_uneven(model, data, [*items, *([outcome.graded] if outcome and outcome.graded else [])])
+    names, codes = [item.name for item in items], Responses(items).encode(data)
+    outcome = Response.learn(data[model.outcome], model.family) if model.outcome else None
+    _refuse_uneven(model, data, [*items, *([outcome] if outcome and outcome.is_graded else [])])
     _refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
     _refuse_unlinked(names, codes >= 0)
-    loadings = rough_loadings(codes)
+    loadings = rough_loadings(items, codes)
     anchor = names.index(model.anchor) if model.anchor else choose_anchor(loadings, names)
     predictors = Predictors.learn(data, model.covariates, weights)
     matrix = predictors.matrix(data)
@@ -217,25 +143,11 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
         explicit=False,
         notes=_notes(data, items, codes, outcome),
     )
-    many_items = len(items) >= 100 and len(data) <= 4 * len(items)
+    many_items = len(items) > MOST_SUMMED_ITEMS or (len(items) >= 100 and len(data) <= 4 * len(items))
     return replace(design, explicit=many_items and not model.quasi)
 
 
-def _outcome(model: IdealPoint, data: pd.DataFrame) -> Outcome:
-    column = data[model.outcome]
-    distinct = column.nunique()
-    if distinct < 2:
-        raise InputError(f"The outcome {model.outcome!r} is constant, so nothing can explain it. Choose another.")
-    if model.family == "binary" and distinct > 2:
-        raise InputError(f'The outcome {model.outcome!r} has {distinct} values, so `family` cannot be "binary".')
-    is_discrete = distinct == 2 or isinstance(column.dtype, pd.CategoricalDtype)
-    if model.family == "normal" or (model.family is None and not is_discrete):
-        values = as_numbers(column)
-        return Outcome(str(column.name), None, float(np.nanmean(values)), float(np.nanstd(values)))
-    return Outcome(str(column.name), Graded.learn(column))
-
-
-def _refuse_uneven(model: IdealPoint, data: pd.DataFrame, columns: list[Graded]) -> None:
+def _refuse_uneven(model: IdealPoint, data: pd.DataFrame, columns: list[Response]) -> None:
     """Codes such as 1, 6 and 9 are names rather than steps, unless another column shows a step merely to be unused."""
 
     def is_even(values: Sequence[float]) -> bool:
@@ -261,7 +173,7 @@ def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | No
     """A copied column would define the trait by itself. Among many votes, identical ones are natural."""
     if len(names) > 50 or len(codes) < 100:
         return
-    columns = pd.DataFrame(np.where(codes < 0, np.nan, codes), columns=names)
+    columns = pd.DataFrame(codes, columns=names)
     if outcome is not None:
         columns[name] = outcome
     rare = columns.count() - columns.apply(lambda column: column.value_counts().max())
@@ -295,25 +207,23 @@ def _refuse_unlinked(names: list[str], answered: np.ndarray) -> None:
         )
 
 
-def rough_loadings(codes: np.ndarray) -> np.ndarray:
+def rough_loadings(items: Sequence[Response], codes: np.ndarray) -> np.ndarray:
     """One principal factor of the pairwise correlations, scaled up for the coarseness of categories."""
-    correlation = pairwise_correlation(np.where(codes < 0, np.nan, codes))
+    correlation = pairwise_correlation(codes)
     np.fill_diagonal(correlation, 0)
     np.fill_diagonal(correlation, abs(correlation).max(axis=1))
-    variances, directions = np.linalg.eigh(correlation)
-    coarseness = np.empty(codes.shape[1])
-    for j, column in enumerate(codes.T):
-        cuts = marginal_cuts(column, max(column.max() + 1, 2))
-        coarseness[j] = _normal_density(cuts).sum() / max(column[column >= 0].std(), 0.01)
-    return 0.95 * np.tanh(1.2 * directions[:, -1] * np.sqrt(max(variances[-1], 0.01)) / coarseness)
+    variance, direction = leading_eigenvectors(correlation, 1)
+    steps = np.array([_normal_density(item.marginal_cuts(column)).sum() for item, column in zip(items, codes.T)])
+    coarseness = steps / np.maximum(np.sqrt(np.nanvar(codes, axis=0)), 0.01)
+    return 0.95 * np.tanh(1.2 * direction[:, 0] * np.sqrt(max(variance[0], 0.01)) / coarseness)
 
 
-def _narrowest(items: Sequence[Graded], codes: np.ndarray, loadings: np.ndarray) -> float:
+def _narrowest(items: Sequence[Response], codes: np.ndarray, loadings: np.ndarray) -> float:
     """The least posterior sd of a row's trait, from the items' information."""
     trait, information = np.linspace(-2, 2, 9)[:, None], np.ones(9)
     for item, column, loading in zip(items, codes.T, loadings):
         noise = np.sqrt(1 - loading**2)
-        z = np.pad((marginal_cuts(column, len(item.values)) - loading * trait) / noise, ((0, 0), (1, 1)))
+        z = np.pad((item.marginal_cuts(column) - loading * trait) / noise, ((0, 0), (1, 1)))
         z[:, 0], z[:, -1] = -30, 30
         change = np.diff(_normal_density(z)) ** 2 / np.maximum(np.diff(ndtr(z)), 1e-12)
         information += (loading / noise) ** 2 * change.sum(axis=1) * np.mean(column >= 0)
@@ -324,13 +234,13 @@ def _normal_density(z: np.ndarray) -> np.ndarray:
     return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def _notes(data: pd.DataFrame, items: Sequence[Graded], codes: np.ndarray, outcome: Outcome | None) -> list[str]:
+def _notes(data: pd.DataFrame, items: Sequence[Response], codes: np.ndarray, outcome: Response | None) -> list[str]:
     notes = []
-    if empty := int((codes < 0).all(axis=1).sum()):
+    if empty := int(np.isnan(codes).all(axis=1).sum()):
         notes.append(f"{empty:,} rows answer no item, so their scores are those of the population.")
     if outcome and (absent := int(data[outcome.name].isna().sum())):
         notes.append(f"{absent:,} rows have no {outcome.name!r}; they still inform the items and the trait.")
-    columns = [*items, *([outcome.graded] if outcome and outcome.graded else [])]
+    columns = [*items, *([outcome] if outcome and outcome.is_graded else [])]
     guessed = [c for c in columns if isinstance(kind := data[c.name].dtype, pd.CategoricalDtype) and not kind.ordered]
     if guessed:
         orders = listing([f"{c.name}: {c.labels[0]} < {c.labels[1]}" for c in guessed], most=4)

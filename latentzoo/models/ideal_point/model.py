@@ -2,9 +2,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from latentzoo.core.fields import is_glob
+from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError, unknown
-from latentzoo.models.fields import is_glob
 from latentzoo.models.ideal_point import (
     checks,
     collapsed,
@@ -17,7 +18,6 @@ from latentzoo.models.ideal_point import (
     simulation,
 )
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 
 

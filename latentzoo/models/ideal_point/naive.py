@@ -8,7 +8,8 @@ import scipy.optimize
 from scipy.special import ndtr
 
 from latentzoo.data.column import as_numbers
-from latentzoo.models.ideal_point.design import Design, Outcome, marginal_cuts
+from latentzoo.likelihoods.responses import Response
+from latentzoo.models.ideal_point.design import Design
 
 # A probit this steep in one sd of a predictor is a step.
 STEP = 4
@@ -32,7 +33,7 @@ class Answers(NamedTuple):
         return self.centered @ weights / np.where(total > 0, total, np.nan)
 
 
-def naive_slope(design: Design, outcome: Outcome, data: pd.DataFrame, weights: np.ndarray) -> tuple[float, float]:
+def naive_slope(design: Design, outcome: Response, data: pd.DataFrame, weights: np.ndarray) -> tuple[float, float]:
     """The slope on the row mean, with reversed items turned round, per sd among the rows that have one.
 
     Returns it with its standard error, or NaNs if the outcome is separated and the slope is infinite.
@@ -41,8 +42,8 @@ def naive_slope(design: Design, outcome: Outcome, data: pd.DataFrame, weights: n
     scored, used = ~np.isnan(score), ~np.isnan(score + values)
     score /= np.sqrt(np.cov(score[scored], aweights=weights[scored]))
     terms = np.column_stack([score, design.predictors.matrix(data)])[used]
-    if outcome.graded:
-        slope, error = _probit(terms, values[used].astype(int), len(outcome.graded.values), weights[used])
+    if outcome.is_graded:
+        slope, error = _probit(terms, values[used].astype(int), outcome, weights[used])
     else:
         slope, error = _least_squares(terms, values[used], weights[used])
     return outcome.scale * slope, outcome.scale * error
@@ -55,8 +56,8 @@ def _least_squares(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tup
     return fitted[0], float(np.linalg.norm(influence[0] * (y - terms @ fitted)))
 
 
-def _probit(terms: np.ndarray, y: np.ndarray, categories: int, weights: np.ndarray) -> tuple[float, float]:
-    count, is_category = terms.shape[1], np.eye(categories)[y]
+def _probit(terms: np.ndarray, y: np.ndarray, outcome: Response, weights: np.ndarray) -> tuple[float, float]:
+    count, is_category = terms.shape[1], np.eye(len(outcome.values))[y]
 
     def rows(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cuts = np.concatenate([[-np.inf], parameters[count:], [np.inf]])
@@ -69,7 +70,7 @@ def _probit(terms: np.ndarray, y: np.ndarray, categories: int, weights: np.ndarr
         value, scores = rows(parameters)
         return -weights @ value / len(y), -weights @ scores / len(y)
 
-    start = np.concatenate([np.zeros(count), marginal_cuts(y, categories)])
+    start = np.concatenate([np.zeros(count), outcome.marginal_cuts(y)])
     fitted = scipy.optimize.minimize(loss, start, jac=True).x
     index = pd.Series(terms @ fitted[:count]).groupby(y).agg(["min", "max"]).to_numpy()
     if np.all(index[:-1, 1] <= index[1:, 0] + 1e-9) or abs(fitted[:count]).max() > STEP:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import ndtr
 
-from latentzoo.intervals import describe
-from latentzoo.models import drawing
+from latentzoo.core import drawing
+from latentzoo.core.records import Result, thin
 from latentzoo.models.ideal_point import latents, results
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.records import Result, thin
+from latentzoo.numerics.intervals import describe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +31,7 @@ def slope(result: Result[IdealPoint, Design], figure: Figure) -> None:
     for row, color in enumerate(("C0", "C1")[: len(table)]):
         drawing.intervals(axes, [row], table.iloc[[row]], color=color)
     drawing.label_rows(axes, ["joint model", "regression on a score"][: len(table)])
-    axes.set_xlabel(f"change in {'the probit of ' if outcome.graded else ''}{outcome.name} per sd of the trait")
+    axes.set_xlabel(f"change in {'the probit of ' if outcome.is_graded else ''}{outcome.name} per sd of the trait")
 
 
 def trait(result: Result[IdealPoint, Design], figure: Figure) -> None:

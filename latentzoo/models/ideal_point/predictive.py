@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.model import Model
+from latentzoo.core.records import Discrepancy, Point, Predictive, Result
 from latentzoo.data.column import as_numbers
 from latentzoo.identification import signs
 from latentzoo.models.ideal_point import collapsed
-from latentzoo.models.ideal_point.design import Design, Graded, survey
-from latentzoo.models.ideal_point.generative import centering, parameters, trait_regression
+from latentzoo.models.ideal_point.design import Design, survey
+from latentzoo.models.ideal_point.generative import parameters
 from latentzoo.models.ideal_point.results import slopes
-from latentzoo.models.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
-from latentzoo.models.protocol import Model
-from latentzoo.models.records import Discrepancy, Point, Predictive, Result
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
 from latentzoo.priors import draw_point
 
 if TYPE_CHECKING:
@@ -30,39 +30,22 @@ def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predict
     outcome, covariates = design.outcome, design.predictors.matrix(data)
     columns = design.names + ([outcome.name] if outcome else [])
     observed = np.column_stack([as_numbers(data[name]) for name in columns])
-    widths = np.cumsum([len(item.values) - 2 for item in design.items])
-    to_cuts = {len(item.values): centering([item]) for item in design.items}
+    rows = cache(lambda: collapsed.pointwise(design, data, design.grid))
 
     def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
-        pull, noise = trait_regression(point["trait_coef_raw"], design.correlation)
-        trait = covariates @ pull + noise * rng.standard_normal(len(data))
-        cells = rng.standard_normal((len(columns), len(data)))
-        for j, (item, gaps) in enumerate(zip(design.items, np.split(point["cutpoint_gap"], widths))):
-            propensity = point["discrimination_raw"][j] * trait + point["item_intercept"][j] + cells[j]
-            cells[j] = _category(item, propensity, to_cuts[len(item.values)] @ gaps)
-        if outcome:
-            mean = point["intercept_raw"] + point["slope_raw"] * trait + covariates @ point["coef_raw"]
-            if outcome.graded:
-                cells[-1] = _category(
-                    outcome.graded, mean + cells[-1], centering([outcome.graded]) @ point["outcome_gap"]
-                )
-            else:
-                cells[-1] = outcome.center + outcome.scale * (mean + point["sigma_raw"] * cells[-1])
-        return cells.T
-
-    @cache
-    def rows() -> collapsed.Pointwise:
-        return collapsed.pointwise(*collapsed.on_grid(model, design, data, design.grid))
+        at = collapsed.one_trait(design, point)
+        trait = covariates @ at.trait_coef + at.trait_sd * rng.standard_normal(len(data))
+        answers = design.answers.draw(np.outer(trait, at.discrimination), np.ones(len(design.items)), at.cuts, rng)
+        if not outcome:
+            return answers
+        mean = at.intercept + at.slope * trait + covariates @ at.coef
+        return np.hstack([answers, design.outcomes.draw(mean[:, None], at.sigma, at.outcome_cuts, rng)])
 
     def log_likelihood(point: Point) -> np.ndarray:
         return rows()(point) - (np.log(outcome.scale) * ~np.isnan(observed[:, -1]) if outcome else 0)
 
     discrepancies = _discrepancies(design, columns) if len(columns) > 3 else []
     return Predictive(columns, observed, replicate, log_likelihood, discrepancies, survey=survey(model, data))
-
-
-def _category(column: Graded, propensity: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    return np.take(column.values, np.sum(propensity > cuts[:, None], axis=0))
 
 
 def _discrepancies(design: Design, columns: list[str]) -> list[Discrepancy]:

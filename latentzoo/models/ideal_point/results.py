@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.errors import listing
-from latentzoo.intervals import Z, describe, phrase
-from latentzoo.models.ideal_point.design import Design, Graded, row_weights
-from latentzoo.models.ideal_point.generative import centering, trait_regression
+from latentzoo.likelihoods.responses import Responses
+from latentzoo.models.ideal_point.design import Design, row_weights
+from latentzoo.models.ideal_point.generative import trait_regression
 from latentzoo.models.ideal_point.naive import STEP, naive_slope
-from latentzoo.models.records import Draws, Quantity, Result
+from latentzoo.numerics.intervals import Z, describe, phrase
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -31,8 +32,8 @@ def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dra
         if outcome.family == "binary":
             found["marginal_effect"] = Quantity(_marginal_effect(model, design, data, draws))
         found |= {"coef": Quantity(coef, terms), "intercept": Quantity(intercept)}
-        if outcome.graded:
-            found["outcome_cutpoint"] = _cutpoints([outcome.graded], draws["outcome_gap"], "outcome_cut")
+        if outcome.is_graded:
+            found["outcome_cutpoint"] = _cutpoints(design.outcomes, draws["outcome_gap"], "outcome_cut")
         else:
             found["sigma"] = Quantity(outcome.scale * draws["sigma_raw"][:, 0])
     found |= {
@@ -41,27 +42,27 @@ def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dra
         ),
         "discrimination": Quantity(draws["discrimination_raw"], items),
         "item_intercept": Quantity(draws["item_intercept"], items),
-        "cutpoint": _cutpoints(design.items, draws["cutpoint_gap"], "cut"),
+        "cutpoint": _cutpoints(design.answers, draws["cutpoint_gap"], "cut"),
     }
     if design.explicit:
         found["trait"] = Quantity(draws["trait"], {"row": range(len(data))}, in_summary=False)
     return found
 
 
-def _cutpoints(columns: list[Graded], gaps: np.ndarray, dimension: str) -> Quantity:
-    ordinal = [column for column in columns if len(column.values) > 2]
-    labels = [f"{column.name} > {label}" for column in ordinal for label in column.labels[:-1]]
-    return Quantity(gaps @ centering(ordinal).T if ordinal else gaps, {dimension: labels})
+def _cutpoints(responses: Responses, gaps: np.ndarray, dimension: str) -> Quantity:
+    ordinal = Responses([column for column in responses.columns if column.family == "ordinal"])
+    labels = [f"{column.name} > {label}" for column in ordinal.columns for label in column.labels[:-1]]
+    return Quantity(ordinal.cuts(gaps), {dimension: labels})
 
 
 def _marginal_effect(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws) -> np.ndarray:
     """The population mean of dP(outcome)/d(trait). The trait's noise integrates out in closed form."""
     covariates, distinct = np.unique(design.predictors.matrix(data), axis=0, return_inverse=True)
     share = np.bincount(distinct, row_weights(model, data)) / len(data)
-    pull, noise = trait_regression(draws["trait_coef_raw"], design.correlation)
+    trait_coef, noise = trait_regression(draws["trait_coef_raw"], design.correlation)
     slope = draws["slope_raw"]
     widening = np.sqrt(1 + (slope * noise[:, None]) ** 2)
-    level, coef = draws["intercept_raw"] / widening, (draws["coef_raw"] + slope * pull) / widening
+    level, coef = draws["intercept_raw"] / widening, (draws["coef_raw"] + slope * trait_coef) / widening
     density = np.zeros(len(slope))
     for start in range(0, len(share), 64):
         z = level + coef @ covariates[start : start + 64].T
@@ -76,14 +77,11 @@ def answer(model: IdealPoint, result: Result[IdealPoint, Design]) -> str:
     if not outcome:
         return f"{len(design.items):,} items place {len(result.data):,} rows on one scale. {direction}"
     given = f", given {', '.join(model.covariates)}" if model.covariates else ""
-    what = f"the probit of {outcome.name}" if outcome.graded else outcome.name
+    what = f"the probit of {outcome.name}" if outcome.is_graded else outcome.name
     text = f"One standard deviation of the trait changes {what} by {phrase(result.values('slope'))}{given}."
-    if outcome.graded and outcome.family == "binary":
+    if outcome.family == "binary":
         effect = phrase(100 * result.values("marginal_effect"))
-        text += (
-            f" The chance of {outcome.name} = {outcome.graded.labels[1]} moves by {effect} percentage points "
-            "on average."
-        )
+        text += f" The chance of {outcome.name} = {outcome.labels[1]} moves by {effect} percentage points on average."
     if np.isfinite(naive := slopes(result).loc["naive", "mean"]):
         text += f" Regressing on a score gives {naive:.3g}."
     return f"{text} {direction}"
@@ -113,7 +111,7 @@ def slopes(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     design = result.design
     assert design.outcome
     slope, error = naive_slope(design, design.outcome, result.data, row_weights(result.model, result.data))
-    if design.outcome.graded and separating(result):
+    if design.outcome.is_graded and separating(result):
         slope = error = np.nan
     naive = {"mean": slope, "sd": error, "lower": slope - Z * error, "upper": slope + Z * error}
     return pd.DataFrame([describe(result.values("slope")), naive], pd.Index(["joint", "naive"], name="estimator"))
@@ -124,7 +122,7 @@ def items(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     design = result.design
     discrimination = describe(result.values("discrimination"))
     columns = {
-        "answers": (design.responses(result.data) >= 0).sum(axis=0),
+        "answers": (design.answers.encode(result.data) >= 0).sum(axis=0),
         "categories": [" < ".join(item.labels) for item in design.items],
         "discrimination": discrimination.pop("mean"),
         **discrimination,

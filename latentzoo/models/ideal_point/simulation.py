@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError, unknown
-from latentzoo.models.records import Simulation
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Finding, Result, thin
 from latentzoo.errors import listing
 from latentzoo.identification import align, congruence, identifies, rank_margin, three_ways
-from latentzoo.intervals import describe
 from latentzoo.models.multivariate_measurement import collapsed, results, structure
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.models.records import Finding, Result, thin
+from latentzoo.numerics.intervals import describe
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Draws, Point, Sandwich, Target, packed, points, thin
 from latentzoo.identification import align, congruence
-from latentzoo.models.multivariate_measurement import kernel, packing
+from latentzoo.likelihoods import mixture
+from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.cross_moments import skewed_components
 from latentzoo.models.multivariate_measurement.design import Design
 from latentzoo.models.multivariate_measurement.generative import parameters, start
 from latentzoo.models.multivariate_measurement.structure import factor_law
-from latentzoo.models.records import Draws, Point, Sandwich, Target, points, thin
 from latentzoo.priors.correlation import correlation_factor, free_numbers
 
 if TYPE_CHECKING:
@@ -44,29 +46,30 @@ def target(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, r
 
     # A few normals only approximate a factor, and errors need not be normal: the sandwich allows for both.
     enough = len(values) >= SANDWICH_ROWS * sum(p.size for p in parameters(model, design))
-    sandwich = Sandwich(pointwise(model, design, values)) if enough and design.identified.all() else None
-    packed = packing.pack(model, design, values)[0]
+    sandwich = Sandwich(pointwise(design, values)) if enough and design.identified.all() else None
     return Target(
         parameters(model, design),
-        kernel.likelihood,
-        packed,
+        partial(structure.mixture, design),
+        mixture.likelihood,
+        mixture.pack(values)[0],
         starts,
+        partial(_held_rotation, design, len(values)),
         sandwich=sandwich,
         same_answer=same_answer,
         warmup=150,
     )
 
 
-def pointwise(model: MultivariateMeasurement, design: Design, values: np.ndarray) -> Callable[[Point], np.ndarray]:
-    packed, place = packing.pack(model, design, values)
-    summed = Target(parameters(model, design), kernel.likelihood, packed, [])
+def _held_rotation(design: Design, rows: int, point: Point) -> Any:
+    """Factors without skew can turn into each other freely. Nothing reported depends on that, so hold it still."""
+    reference = design.moments.loadings[:, ~design.identified]
+    overlap = (reference / np.linalg.norm(reference, axis=0)).T @ point["loading_raw"][:, ~design.identified]
+    return -rows * ((overlap - overlap.T) ** 2).sum() / 4
 
-    def evaluate(point: Point) -> np.ndarray:
-        asked = packed._replace(pointwise=np.empty(len(packed.weight)))
-        kernel.likelihood(summed.flat(point), asked)
-        return asked.pointwise[place]
 
-    return evaluate
+def pointwise(design: Design, values: np.ndarray) -> Callable[[Point], np.ndarray]:
+    rows, place = mixture.pack(values)
+    return lambda point: mixture.pointwise(packed(structure.mixture(design, point)), rows)[place]
 
 
 def grid_errors(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, draws: Draws) -> np.ndarray:
@@ -82,7 +85,7 @@ def grid_errors(model: MultivariateMeasurement, design: Design, data: pd.DataFra
     totals = np.array(
         [
             [rows(point).sum() for point in sample]
-            for rows in (pointwise(model, replace(design, nodes=grid), values) for grid in grids)
+            for rows in (pointwise(replace(design, nodes=grid), values) for grid in grids)
         ]
     )
     return np.nan_to_num(np.std(totals[1:] - totals[0], axis=1), nan=np.inf) * [0.5, 1, 1]

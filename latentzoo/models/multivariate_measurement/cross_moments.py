@@ -6,8 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from latentzoo.models.moments import Cumulants, least_squares
-from latentzoo.models.pairwise import pairwise_correlation
+from latentzoo.numerics.cumulants import Cumulants
+from latentzoo.numerics.least_squares import least_squares
+from latentzoo.numerics.pairwise import pairwise_correlation
 
 STARTS = 8
 MOST_TRIPLES = 600

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.scaling import Scaling
 from latentzoo.errors import InputError
 from latentzoo.identification import identifies, most_factors, three_ways
 from latentzoo.models.multivariate_measurement.cross_moments import (
@@ -17,7 +18,6 @@ from latentzoo.models.multivariate_measurement.cross_moments import (
     criterion,
     skewed_components,
 )
-from latentzoo.models.scaling import Scaling
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement

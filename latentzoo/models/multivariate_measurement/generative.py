@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from latentzoo.models.multivariate_measurement.design import Design, ramps
-from latentzoo.models.pairwise import pairwise_correlation, standardised
-from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Point
-from latentzoo.priors import Parameter, declare
-from latentzoo.priors.correlation import free_numbers, lkj_log_prior
+from latentzoo.core.records import Point
+from latentzoo.likelihoods.gaussian import Patterns
+from latentzoo.models.multivariate_measurement import structure
+from latentzoo.models.multivariate_measurement.design import Design
+from latentzoo.numerics.pairwise import pairwise_correlation, standardised
+from latentzoo.priors import Parameter, as_name, declare
+from latentzoo.priors.correlation import correlation_factor, free_numbers
 from latentzoo.priors.sources import fit_law, law, source_parameters
 
 if TYPE_CHECKING:
@@ -34,12 +34,12 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
     values, scaling, count = design.columns.matrix(data), design.columns, len(design.factors)
     point = start(model, design, values, design.moments.loadings)
     with pm.Model(coords={"row": range(len(data))}) as story:
-        p = declare([parameter for parameter in parameters(model, design) if parameter.prior], point)
+        p = declare(parameters(model, design), point)
         weight, location, spread = law(p["source_odds"], p["source_gap"], design.components)
         shared = 0.0
         if model.correlated and count > 1:
             # Some of each component's noise stays its own, which gives the mixture a density.
-            root = pm.LKJCorr("correlation_factor", n=count, eta=model.prior("factor_correlation").number("eta", 1))
+            root = correlation_factor(p["factor_correlation_raw"], count)
             own = 0.9 / pt.sum(pt.linalg.inv(root) ** 2)
             noise = pm.Normal("shared_noise", dims=("row", "factor"))
             shared = spread * (noise @ pt.linalg.cholesky(root @ root.T - own * pt.eye(count)).T)
@@ -48,63 +48,40 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
         sources = pm.NormalMixture("sources", weight, location, spread[:, None], dims=("row", "factor"), initval=guess)
         factors = pm.Deterministic("factors", sources + shared, dims=("row", "factor"))
 
-        for number, members in enumerate(design.members):
-            seen = factors
-            if model.link == "monotone" and number:
-                slopes = p["link_slope"][number - 1]
-                seen = (ramps(factors) * slopes).sum(axis=-1) / slopes.mean(axis=-1)
-            mean = scaling.center[members] + scaling.scale[members] * (
-                p["intercept_raw"][members] + seen @ p["loading_raw"][members].T
-            )
-            root = pt.diag(scaling.scale[members] * p["error_sd_raw"][members])
-            if len(members) > 1:
-                root = root @ pm.LKJCorr(
-                    f"error_factor_{number}",
-                    n=len(members),
-                    eta=model.prior("error_correlation").number("eta", 1),
-                )
+        seen, errors = structure.links(design, p, factors), scaling.scale[:, None] * structure.error_root(design, p)
+        for number, (block, members) in enumerate(zip(model.blocks, design.members)):
+            signal = p["intercept_raw"][members] + seen[number] @ p["loading_raw"][members].T
+            mean, root = scaling.center[members] + scaling.scale[members] * signal, errors[members]
             patterns, cells = Patterns.of(values[:, members]), scaling.restore(values)[:, members]
-            for g, (rows, present) in enumerate(zip(patterns.rows, map(np.flatnonzero, patterns.present))):
-                if len(present):
-                    covariance = root[present] @ root[present].T
-                    pm.MvNormal(
-                        f"block_{number}_{g}",
-                        mean[rows][:, present],
-                        covariance,
-                        observed=cells[np.ix_(rows, present)],
-                    )
+            for rows, present in zip(patterns.rows, patterns.present):
+                if present.any():
+                    absent = np.array(scaling.names)[members[~present]]
+                    name = as_name(block + f" without {', '.join(absent)}" * bool(len(absent)), story)
+                    observed = pm.Data(as_name(f"{name}_data", story), cells[np.ix_(rows, present)])
+                    own = root[np.flatnonzero(present)]
+                    pm.MvNormal(name, mean[rows][:, np.flatnonzero(present)], own @ own.T, observed=observed)
         pm.Deterministic("loading", scaling.scale[:, None] * p["loading_raw"], dims=("column", "factor"))
         pm.Deterministic("error_sd", scaling.scale * p["error_sd_raw"], dims="column")
     return story
 
 
 def parameters(model: MultivariateMeasurement, design: Design) -> list[Parameter]:
-    """In the order in which the kernel takes them."""
     columns, factors, count = (
         {"column": design.columns.names},
         {"factor": design.factors},
         len(design.factors),
     )
-    within = sum(len(members) * (len(members) - 1) // 2 for members in design.members)
     curved = list(model.blocks)[1:] if model.link == "monotone" else []
     return [
         Parameter("loading_raw", model.prior("loading"), columns | factors),
         Parameter("intercept_raw", model.prior("intercept"), columns),
         Parameter("error_sd_raw", model.prior("error_sd"), columns),
-        Parameter(
-            "error_correlation_raw",
-            None,
-            {"error_pair": range(within)},
-            log_prior=partial(
-                lkj_log_prior, list(map(len, design.members)), model.prior("error_correlation").number("eta", 1)
-            ),
+        Parameter.correlations(
+            "error_correlation_raw", model.prior("error_correlation"), "error_pair", *map(len, design.members)
         ),
         *source_parameters(model.prior, factors, design.components),
-        Parameter(
-            "factor_correlation_raw",
-            None,
-            {"factor_pair": range(model.correlated * count * (count - 1) // 2)},
-            log_prior=partial(lkj_log_prior, [count], model.prior("factor_correlation").number("eta", 1)),
+        Parameter.correlations(
+            "factor_correlation_raw", model.prior("factor_correlation"), "factor_pair", *[count] * model.correlated
         ),
         Parameter("link_slope", model.prior("link_slope"), {"curved_block": curved, **factors, "stretch": range(4)}),
     ]

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from latentzoo.intervals import mixture_columns
+from latentzoo.core.records import Result, chunks, points, thin
+from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.models.patterns import Patterns
-from latentzoo.models.records import Result, chunks, points, thin
+from latentzoo.numerics.intervals import mixture_columns
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -37,10 +37,9 @@ class Mixture(NamedTuple):
             patterns.apply(precision, values) @ means.T + (self.log_weight - lengths)[patterns.pattern],
             axis=1,
         )
-        gain = self.covariance[wanted, columns] @ precision
+        gain, left = patterns.regress(precision, self.covariance[wanted, columns], self.covariance[wanted, wanted])
         offsets = self.means.T[wanted] - gain @ means.T
         first, second = patterns.apply(offsets, weight), patterns.apply(offsets**2, weight)
-        left = self.covariance[wanted, wanted] - np.sum(gain * self.covariance[wanted, columns], axis=2)
         return first + patterns.apply(gain, values), second - first**2 + left[patterns.pattern]
 
 

@@ -2,9 +2,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from latentzoo.core.fields import is_glob, refuse_overlap
+from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError
-from latentzoo.models.fields import is_glob, refuse_overlap
 from latentzoo.models.multivariate_measurement import (
     checks,
     collapsed,
@@ -17,7 +18,6 @@ from latentzoo.models.multivariate_measurement import (
     simulation,
 )
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.models.protocol import Model
 from latentzoo.priors import Prior
 from latentzoo.priors.sources import SOURCE_PRIORS
 

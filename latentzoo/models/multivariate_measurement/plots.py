@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from latentzoo.intervals import describe
-from latentzoo.models import drawing
+from latentzoo.core import drawing
+from latentzoo.core.records import Result, thin
 from latentzoo.models.multivariate_measurement import kotlarski, structure
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.models.records import Result, thin
+from latentzoo.numerics.intervals import describe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.model import Model
+from latentzoo.core.records import Discrepancy, Point, Predictive, Result, points, stack
 from latentzoo.identification import align
+from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import collapsed, structure
 from latentzoo.models.multivariate_measurement.cross_moments import across_blocks
 from latentzoo.models.multivariate_measurement.design import Design
 from latentzoo.models.multivariate_measurement.generative import parameters
-from latentzoo.models.pairwise import standardised
-from latentzoo.models.patterns import Patterns
-from latentzoo.models.protocol import Model
-from latentzoo.models.records import Discrepancy, Point, Predictive, Result, points, stack
+from latentzoo.numerics.pairwise import standardised
 from latentzoo.priors import draw_point
-from latentzoo.priors.correlation import draw_free_numbers
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) -> Predictive:
     scaling, values = design.columns, design.columns.matrix(data)
-    patterns, rows = Patterns.of(values), collapsed.pointwise(model, design, values)
+    patterns, rows = Patterns.of(values), collapsed.pointwise(design, values)
     pairs, triples = across_blocks(design.block, 2), across_blocks(design.block, 3)
 
     def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
@@ -48,14 +47,14 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
         ) / sd, expected / np.outer(sd, sd)
 
     def covariances(cells: np.ndarray, point: Point) -> np.ndarray:
-        pulls, expected = whitened(cells, point)
-        return (pulls.T @ pulls / len(pulls) - expected)[*pairs.T]
+        scores, expected = whitened(cells, point)
+        return (scores.T @ scores / len(scores) - expected)[*pairs.T]
 
     def third_moments(cells: np.ndarray, point: Point) -> np.ndarray:
-        pulls = whitened(cells, point)[0]
-        return np.array([(pulls * own[:, None]).T @ pulls for own in pulls.T[: triples[:, 0].max() + 1]])[
+        scores = whitened(cells, point)[0]
+        return np.array([(scores * own[:, None]).T @ scores for own in scores.T[: triples[:, 0].max() + 1]])[
             *triples.T
-        ] / len(pulls)
+        ] / len(scores)
 
     names = np.array(scaling.names)
     discrepancies = [
@@ -82,12 +81,7 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
 
 
 def prior_point(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    within, between = (model.prior(name).number("eta", 1) for name in ("error_correlation", "factor_correlation"))
-    point = draw_point(parameters(model, design), rng) | {
-        "error_correlation_raw": np.concatenate([draw_free_numbers(len(own), within, rng) for own in design.members]),
-        "factor_correlation_raw": draw_free_numbers(len(design.factors) * model.correlated, between, rng),
-    }
-    return points(collapsed.complete(model, design, data, stack([point]), rng))[0]
+    return points(collapsed.complete(model, design, data, stack([draw_point(parameters(model, design), rng)]), rng))[0]
 
 
 def match(model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], truth: Point) -> Point:

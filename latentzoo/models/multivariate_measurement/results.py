@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.errors import listing
 from latentzoo.identification import align
-from latentzoo.intervals import describe, labelled_table
 from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.models.pairwise import above_diagonal, pair_labels
-from latentzoo.models.records import Draws, Quantity, Result
+from latentzoo.numerics.intervals import describe, labelled_table
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement

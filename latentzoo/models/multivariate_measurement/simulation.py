@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError
-from latentzoo.models.laws import standard_draws
-from latentzoo.models.records import Simulation
+from latentzoo.priors.laws import standard_draws
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement

@@ -1,11 +1,13 @@
 """The matrices and curves that a draw stands for. Leading axes are draws."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
+from latentzoo.core.records import Draws, Point
+from latentzoo.likelihoods.mixture import Mixture
 from latentzoo.models.multivariate_measurement.design import Design, ramps
-from latentzoo.models.records import Draws, Point
 from latentzoo.priors.correlation import correlation_factor
 from latentzoo.priors.sources import Law, law
 
@@ -27,30 +29,56 @@ def factor_correlation(draws: Draws) -> np.ndarray:
     return np.where(np.eye(within.shape[-1], dtype=bool), 1.0, within)
 
 
-def error_covariance(design: Design, draws: Draws) -> np.ndarray:
-    sd = draws["error_sd_raw"]
-    root = np.zeros((*sd.shape, sd.shape[-1]))
-    pieces = np.split(
-        draws["error_correlation_raw"],
-        np.cumsum([len(x) * (len(x) - 1) // 2 for x in design.members]),
-        axis=-1,
+def error_root(design: Design, draws: Draws) -> Any:
+    return draws["error_sd_raw"][..., None] * correlation_factor(
+        draws["error_correlation_raw"], *map(len, design.members)
     )
-    for members, free in zip(design.members, pieces):
-        root[..., members[:, None], members] = correlation_factor(free, len(members))
-    root *= sd[..., None]
+
+
+def error_covariance(design: Design, draws: Draws) -> np.ndarray:
+    root = error_root(design, draws)
     return root @ root.mT
 
 
-def links(design: Design, draws: Draws, x: np.ndarray) -> np.ndarray:
-    """Shape (..., blocks, values, factors): what each block sees of factor values (values, factors or 1)."""
-    slopes = draws["link_slope"]
-    seen = np.empty((*slopes.shape[:-3], len(design.members), len(x), slopes.shape[-2]))
-    seen[...] = x
-    if slopes.size:
-        seen[..., 1:, :, :] = np.sum(
-            ramps(x) * (slopes / slopes.mean(axis=-1, keepdims=True))[..., None, :, :], axis=-1
-        )
-    return seen
+def links(design: Design, draws: Draws, x: Any) -> Any:
+    """Shape (..., blocks, values, factors): what each block sees of factor values (values, factors or 1).
+
+    For arrays, traced or not, and tensors.
+    """
+    slopes, blocks = draws["link_slope"], np.eye(len(design.members))
+    if not len(design.nodes):
+        return np.ones((*slopes.shape[:-3], len(blocks), 1, len(design.factors))) * x
+    curves = (ramps(x) * (slopes / slopes.mean(axis=-1, keepdims=True))[..., None, :, :]).sum(axis=-1)
+    return (
+        blocks[0][:, None, None] * x + curves[..., [0, *range(len(blocks) - 1)], :, :] * (1 - blocks[0])[:, None, None]
+    )
+
+
+def nodes(design: Design, point: Point) -> tuple[Any, Any]:
+    """Shape (factors, nodes): the values over which each factor is summed, and their weights.
+
+    These are its components' locations or, under curved links, a grid.
+    """
+    own = factor_law(point)
+    if not len(design.nodes):
+        return own.location, own.weight
+    return np.tile(design.nodes, (len(design.factors), 1)), (own.density(design.nodes) + 1e-200) * (
+        design.nodes[1] - design.nodes[0]
+    )
+
+
+def mixture(design: Design, point: Point) -> Mixture:
+    """The columns as a sum of one shift for each factor's node, and normal noise."""
+    (location, weight), loading, covariance = (
+        nodes(design, point),
+        point["loading_raw"],
+        error_covariance(design, point),
+    )
+    if not len(design.nodes):
+        covariance = covariance + loading @ within_components(point) @ loading.T
+    shifts = links(design, point, location.T)[design.block].T * loading.T[:, None]
+    shifts = shifts + np.eye(len(location))[0][:, None, None] * point["intercept_raw"]
+    return Mixture(covariance, shifts.reshape(-1, len(loading)), np.log(weight))
 
 
 def link_moments(design: Design, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
@@ -77,13 +105,7 @@ def signal(design: Design, point: Point, factors: np.ndarray) -> np.ndarray:
 
 def combinations(design: Design, point: Point) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The factors as a normal mixture: its locations (combinations, factors), log weights and common covariance."""
-    own, count = factor_law(point), len(design.factors)
-    weight, location, within = own.weight, own.location, within_components(point)
-    if len(design.nodes):
-        weight, location, within = (
-            own.density(design.nodes) + 1e-200,
-            np.tile(design.nodes, (count, 1)),
-            0 * within,
-        )
+    (location, weight), count = nodes(design, point), len(design.factors)
+    within = within_components(point) * (not len(design.nodes))
     chosen = np.arange(count), np.array(list(product(range(weight.shape[1]), repeat=count)))
     return location[chosen], np.log(weight[chosen]).sum(axis=1), within

@@ -1,0 +1,34 @@
+from . import datasets as datasets
+from . import identification as identification
+from .core.records import Finding as Finding
+from .core.records import Simulation as Simulation
+from .data.frames import read_table as read_table
+from .diagnostics.checks import Checks as Checks
+from .diagnostics.comparison import compare as compare
+from .diagnostics.groups import prior_predictive as prior_predictive
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import InputError as InputError
+from .estimators.discovery import Discovery as Discovery
+from .estimators.discovery import discover as discover
+from .estimators.moment_loadings import MomentLoadings as MomentLoadings
+from .estimators.moment_loadings import moment_loadings as moment_loadings
+from .estimators.split_half import SplitHalf as SplitHalf
+from .estimators.split_half import split_half as split_half
+from .models.causal_graph import CausalGraph as CausalGraph
+from .models.functional_factors import FunctionalFactors as FunctionalFactors
+from .models.grouped_outcomes import GroupedOutcomes as GroupedOutcomes
+from .models.ideal_point import IdealPoint as IdealPoint
+from .models.multivariate_measurement import MultivariateMeasurement as MultivariateMeasurement
+from .models.registry import simulate as simulate
+from .priors import Prior as Prior
+from .results.fitting import Fit as Fit
+from .results.fitting import fit as fit
+from .results.fitting import load as load
+from .studies.calibration import Calibration as Calibration
+from .studies.calibration import calibrate as calibrate
+from .studies.consistency import Consistency as Consistency
+from .studies.consistency import consistency as consistency
+from .studies.runner import Study as Study
+from .studies.runner import run_study as run_study
+
+__version__: str

@@ -1,0 +1,1 @@
+"""All that leans on the internals of Numba, PyTensor or nutpie. It knows no statistics."""

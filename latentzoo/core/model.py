@@ -1,0 +1,214 @@
+"""What a model must provide. The engine, the checks, the file and the CLI know only this."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from latentzoo.core.fields import expand_patterns, validate_fields
+from latentzoo.data.column import Role
+from latentzoo.data.columns import Table, read_columns
+from latentzoo.data.frames import as_frame
+from latentzoo.errors import InputError, unknown
+from latentzoo.priors import Parameter, Prior
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pymc as pm
+    from matplotlib.figure import Figure
+
+    from latentzoo.core.records import Draws, Finding, Point, Predictive, Quantity, Result, Simulation, Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model[Design](ABC):
+    """A model holds no data and no results.
+
+    `Design` is a frozen dataclass of whatever the model learns from the data before sampling. Its
+    fields are JSON types, NumPy arrays or such dataclasses, because it is saved with the fit.
+
+    Every `data` below has been through `read_columns`: it holds the model's columns as floats,
+    categoricals or dates, has a fresh index, and lacks the rows that miss a predictor, group or time.
+    """
+
+    id: str | None = None
+    levels: Mapping[str, Sequence[str | int | float | bool]] = field(default_factory=dict)
+    missing: Mapping[str, Sequence[str | int | float]] = field(default_factory=dict)
+    priors: Mapping[str, Prior] = field(default_factory=dict)
+
+    name: ClassVar[str]
+    column_fields: ClassVar[tuple[str, ...]]
+    """The fields that list columns, and so take glob patterns."""
+    default_priors: ClassVar[Mapping[str, Prior]]
+    integrated: ClassVar[tuple[str, ...]] = ()
+    """The priors that must stay Normal, because their parameters are integrated out."""
+    revises_prior: ClassVar[bool] = False
+    """Whether `revise` changes the model itself, as a larger basis does and a finer quadrature does not."""
+
+    def __post_init__(self) -> None:
+        validate_fields(self)
+        for name, prior in self.priors.items():
+            if name not in self.default_priors:
+                raise unknown("prior named", name, self.default_priors)
+            default = self.default_priors[name]
+            if prior.support != default.support:
+                raise InputError(f"The prior for {name!r} must be {default.support}-valued, like {default}.")
+            if name in self.integrated and prior.distribution != "Normal":
+                raise InputError(f"{name!r} is integrated out, so its prior must be Normal, not {prior}.")
+            if not set(prior.parents) <= set(default.parents):
+                raise InputError(f"The arguments of the prior for {name!r} must be numbers: found {prior}.")
+
+    @property
+    def quasi(self) -> bool:
+        """Whether `fit` samples a quasi-posterior, which coverage can judge but calibration by ranks cannot."""
+        return False
+
+    def prior(self, name: str) -> Prior:
+        return self.priors.get(name, self.default_priors[name])
+
+    def __str__(self) -> str:
+        priors = [f"  {name} ~ {self.prior(name)}" for name in self.priors_in_force()]
+        equations, constraints = (
+            ["  " + line for line in inspect.cleandoc(text).splitlines()]
+            for text in (self.equations(), self.constraints())
+        )
+        heading = "Priors, on standardised columns"
+        return "\n".join([type(self).__name__, *equations, heading, *priors, "Identification", *constraints])
+
+    def read(self, frame: Any) -> tuple[Self, Table]:
+        """This model with its glob patterns spelled out, and its columns of `frame`."""
+        frame = as_frame(frame)
+        model = expand_patterns(self, list(frame.columns))
+        return model, read_columns(frame, model.roles(), model.id, model.levels, model.missing)
+
+    def build(self, frame: Any, collapsed: bool = False) -> pm.Model:
+        """The model in PyMC, to read, extend and `pm.sample`.
+
+        Args:
+            collapsed: Instead of the generative model with explicit latents, the fast form that `fit` samples: the
+                priors, and a potential for the compiled likelihood.
+        """
+        (model, table), rng = self.read(frame), np.random.default_rng(0)
+        design = model.design(table.used, rng)
+        if not collapsed:
+            return model.generative(design, table.used)
+        from latentzoo.core.collapsed import collapsed_model
+
+        return collapsed_model(model.target(design, table.used, rng))
+
+    # Description
+
+    @abstractmethod
+    def equations(self) -> str: ...
+
+    @abstractmethod
+    def constraints(self) -> str:
+        """What identifies the model, in words."""
+
+    def priors_in_force(self) -> list[str]:
+        return list(self.default_priors)
+
+    @abstractmethod
+    def roles(self) -> list[tuple[str, Role]]:
+        """Each column that the model reads, and how. A column named twice is refused."""
+
+    def signed_columns(self) -> list[str]:
+        """The modelled columns whose direction decides the signs in the answer."""
+        return [name for name, role in self.roles() if role == "measured"]
+
+    @classmethod
+    @abstractmethod
+    def simulate(cls, rng: np.random.Generator, *sizes: Any, **named_sizes: Any) -> Simulation:
+        """The paper's design. Every size is a keyword with a default; `n` is the number of rows."""
+
+    # Fitting
+
+    @abstractmethod
+    def design(self, data: pd.DataFrame, rng: np.random.Generator) -> Design:
+        """Refuse data that cannot identify the model, and learn scaling, levels, anchors and grids."""
+
+    @abstractmethod
+    def generative(self, design: Design, data: pd.DataFrame) -> pm.Model: ...
+
+    @abstractmethod
+    def target(self, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
+        """The collapsed form, which `fit` samples."""
+
+    def revise(self, design: Design, data: pd.DataFrame, draws: Draws, margin: float) -> Design | None:
+        """A better design if `draws` show that a grid or basis is too coarse. The fit then starts over.
+
+        Before sampling, when starting over is cheap, the design must pass by the factor `margin`.
+        """
+        return None
+
+    @abstractmethod
+    def complete(self, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Resolve symmetries, and draw back in the coefficients that were integrated out."""
+
+    @abstractmethod
+    def quantities(self, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
+        """The reported posterior in the data's units, headline first. Convergence is judged on these."""
+
+    # Studies
+
+    @abstractmethod
+    def parameters(self, design: Design) -> list[Parameter]:
+        """Every entry of a completed draw that has a `Prior`."""
+
+    @abstractmethod
+    def prior_point(self, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
+        """A draw from the priors, shaped and oriented like a completed draw."""
+
+    def match(self, result: Result, truth: Point) -> Point:
+        """The truth under the labels of the draws, where their order or signs depend on the data."""
+        return truth
+
+    def for_comparison(self, result: Result, others: Sequence[Result]) -> Self:
+        """The model to refit, if this fit cannot be scored on the same terms as the others."""
+        return self
+
+    def errors(self, result: Result, truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Draws less a simulation's truth."""
+        return {name: result.values(name) - value for name, value in truth.items() if name in result.posterior}
+
+    # Results
+
+    def intervals(self, result: Result, probability: float) -> dict[str, tuple]:
+        """By their labels in the summary, the values whose intervals are not their posteriors' central ones."""
+        return {}
+
+    @abstractmethod
+    def answer(self, result: Result) -> str:
+        """The main finding in a few plain sentences."""
+
+    @abstractmethod
+    def checks(self, result: Result) -> list[Finding]:
+        """The model's own checks; convergence and dropped rows are checked for it."""
+
+    @abstractmethod
+    def predictive(self, design: Design, data: pd.DataFrame) -> Predictive: ...
+
+    def notes(self, design: Design) -> list[str]:
+        """What the design left out or decided on the user's behalf."""
+        return []
+
+    @abstractmethod
+    def scores(self, result: Result, data: pd.DataFrame | None) -> pd.DataFrame:
+        """NAME, NAME_sd, NAME_lower and NAME_upper for each row of `data`, or of the fitted data."""
+
+    @abstractmethod
+    def predict(self, result: Result, data: pd.DataFrame | None) -> pd.DataFrame:
+        """The same four columns for each modelled column, given the cells of the row that are present."""
+
+    @abstractmethod
+    def tables(self) -> dict[str, Callable[[Result], pd.DataFrame]]:
+        """The first line of each function's docstring is its caption in the report."""
+
+    @abstractmethod
+    def plots(self) -> dict[str, Callable[[Result, Figure], None]]:
+        """Each function draws on an empty figure. The first leads the report."""

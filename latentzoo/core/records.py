@@ -1,0 +1,253 @@
+"""The records that pass between a model and the rest of the package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from itertools import product
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from latentzoo.core.model import Model
+    from latentzoo.priors import Parameter
+
+type Point = dict[str, np.ndarray]
+"""One value of each parameter, on its own scale and in its own shape."""
+
+type Draws = dict[str, np.ndarray]
+"""Points stacked along a first axis, one chain after another."""
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """Marks a target as a pseudo-posterior whose spread the sandwich must correct."""
+
+    cluster_totals: Callable[[Point], np.ndarray]
+    """The weighted log-likelihood of each independent cluster."""
+
+
+def no_factor(point: Point) -> float:
+    return 0.0
+
+
+def packed(natural: Any) -> Any:
+    return type(natural)(*(np.array(part, dtype=float, order="C") for part in natural))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A collapsed posterior: the priors of `parameters`, times a compiled likelihood of their natural form.
+
+    `natural(point)` gives a NamedTuple of float arrays, such as loadings and a covariance. It is traced for its
+    derivative, so it may use arithmetic, indexing, sums, exp, log, sqrt and tanh, but may not branch on the values.
+
+    `likelihood(natural, data)` is a `kernel`, and `data` a NamedTuple of arrays. It returns the log-likelihood and a
+    record of new gradient arrays like its first argument, and changes neither. Sizes are not compiled in.
+    """
+
+    parameters: Sequence[Parameter]
+    natural: Callable[[Point], Any]
+    likelihood: Any
+    data: Any
+    starts: Sequence[Point]
+    """Where the search for the mode begins."""
+    log_factor: Callable[[Point], Any] = no_factor
+    """Any part of the log-density beyond the priors and the kernel. It is traced too."""
+    use_mode: bool = True
+    """False if the mode says little about the posterior's shape. nutpie then adapts from the first start."""
+    sandwich: Sandwich | None = None
+    band: Callable[[Point], np.ndarray] | None = None
+    """For a last parameter that is a long path: its approximate precision, in LAPACK's lower banded form."""
+    warmup: int = 100
+    target_accept: float = 0.8
+    same_answer: Callable[[Point, Point], bool] | None = None
+    """Whether two modes of different height differ only in nuisance parameters, and so are not rivals."""
+
+    def at(self, point: Point) -> Any:
+        """The natural parameters, as the kernel takes them."""
+        return packed(self.natural(point))
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Draws of a reported variable. `coords` labels the axes after the first."""
+
+    draws: np.ndarray
+    coords: Mapping[str, Sequence[Any] | np.ndarray] = field(default_factory=dict)
+    in_summary: bool = True
+    """False for per-row latents and other bulk, which stay in `fit.idata`."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one check. A failure says what is wrong, where, and what to try."""
+
+    name: str
+    ok: bool
+    message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ok", bool(self.ok))
+
+    def __str__(self) -> str:
+        return f"[{'ok' if self.ok else 'PROBLEM'}] {self.name}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """Features of a table that the model could fail to reproduce."""
+
+    name: str
+    labels: Sequence[str]
+    measure: Callable[..., np.ndarray]
+    """One value for each label, from the modelled cells, a draw and, in a survey, the rows' weights."""
+    matters: float
+    """A smaller gap is no problem, however sure many rows make it."""
+    advice: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    """How the rows were sampled."""
+
+    weights: np.ndarray
+    """With mean 1."""
+    cluster: np.ndarray
+    """Each row's, numbered from 0."""
+
+
+@dataclass(frozen=True)
+class Predictive:
+    """The model as a source of new tables, at the predictors of a given one."""
+
+    columns: Sequence[str]
+    observed: np.ndarray
+    """Shape (rows, columns), in the data's units, NaN where missing."""
+    replicate: Callable[[Point, np.random.Generator], np.ndarray]
+    """New cells from new latents."""
+    log_likelihood: Callable[[Point], np.ndarray]
+    """Of each independent unit, with its latents integrated out."""
+    discrepancies: Sequence[Discrepancy]
+    scores: Mapping[str, Callable[[Point], np.ndarray]] = field(default_factory=dict)
+    """If `compare` is not to go by the likelihood: log-densities for each row, by what they are of, best first."""
+    survey: Survey | None = None
+
+
+@dataclass(frozen=True)
+class Result[M: Model, Design]:
+    """All that a model needs to compute scores, tables, plots and checks, fresh or loaded."""
+
+    model: M
+    design: Design
+    data: pd.DataFrame
+    draws: Draws
+    """As `Model.complete` returned them."""
+    posterior: xr.Dataset
+    """`Model.quantities`, by chain and draw."""
+    seed: int
+    sampled: Draws | None = None
+    """The parameters as they were sampled, if the sandwich has since changed their spread."""
+    known: dict[Callable, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def as_sampled(self) -> Self:
+        """Importance sampling needs draws from the very density whose terms it reweights."""
+        if self.sampled is None:
+            return self
+        draws = self.model.complete(self.design, self.data, self.sampled, self.rng())
+        posterior = labelled(self.model.quantities(self.design, self.data, draws), self.posterior.sizes["chain"])
+        return replace(self, draws=draws, posterior=posterior, sampled=None)
+
+    def rng(self) -> np.random.Generator:
+        """A new generator, so that asking twice gives the same answer."""
+        return np.random.default_rng(self.seed)
+
+    def values(self, name: str) -> np.ndarray:
+        """A reported quantity, with its chains stacked to match `draws`."""
+        values = self.posterior[name].to_numpy()
+        return values.reshape(-1, *values.shape[2:])
+
+
+def once[R: Result, T](compute: Callable[[R], T]) -> Callable[[R], T]:
+    """For work that several tables and checks of one result share."""
+
+    @wraps(compute)
+    def cached(result: R) -> T:
+        if cached not in result.known:
+            result.known[cached] = compute(result)
+        return result.known[cached]
+
+    return cached
+
+
+@dataclass(frozen=True)
+class Run:
+    """A result, and how its computation went."""
+
+    result: Result
+    method: str
+    statistics: xr.Dataset
+    diagnostics: xr.Dataset
+    """Empty for the Laplace approximation, as the sampler's statistics are."""
+    findings: tuple[Finding, ...]
+    """The first says whether the computation converged."""
+
+    @property
+    def converged(self) -> bool:
+        return self.findings[0].ok
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Data from known values. `truth` is keyed and shaped like the reported quantities and the scores."""
+
+    model: Model
+    data: pd.DataFrame
+    truth: dict[str, Any]
+
+
+def thin(draws: Draws, most: int) -> Draws:
+    """At most `most` evenly spaced draws."""
+    count = len(next(iter(draws.values())))
+    keep = np.linspace(0, count - 1, min(most, count)).astype(int)
+    return {name: values[keep] for name, values in draws.items()}
+
+
+def points(draws: Draws) -> list[Point]:
+    return [dict(zip(draws, values)) for values in zip(*draws.values())]
+
+
+def chunks(data: pd.DataFrame, rows: int = 20_000) -> list[pd.DataFrame]:
+    """Consecutive pieces, to bound the memory of work that is done row by row."""
+    return [data.iloc[start : start + rows] for start in range(0, len(data), rows)]
+
+
+def stack(sample: Sequence[Point]) -> Draws:
+    return {name: np.array([point[name] for point in sample]) for name in sample[0]}
+
+
+def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
+    """Quantities by chain and draw. Empty ones are left out."""
+    variables = {}
+    coords: dict[str, Any] = {}
+    for name, quantity in quantities.items():
+        if quantity.draws.size:
+            values = quantity.draws.reshape(chains, -1, *quantity.draws.shape[1:])
+            variables[name] = (
+                ("chain", "draw", *quantity.coords),
+                values,
+                {"in_summary": int(quantity.in_summary)},
+            )
+            coords |= {"chain": range(chains), "draw": range(values.shape[1]), **quantity.coords}
+    return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()})
+
+
+def cell_labels(variable: xr.DataArray) -> list[str]:
+    """Such as `total_effect[dose, pain]`, in the order of the flattened values."""
+    cells = product(*(variable[dim].to_numpy() for dim in variable.dims[2:]))
+    return [f"{variable.name}[{', '.join(map(str, cell))}]" if cell else str(variable.name) for cell in cells]

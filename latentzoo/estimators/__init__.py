@@ -1,0 +1,1 @@
+"""Estimators that stand beside the models."""

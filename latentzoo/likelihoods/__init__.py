@@ -1,0 +1,1 @@
+"""Responses, and the integrators that take latent variables out of a row's likelihood."""

@@ -1,0 +1,81 @@
+"""The compiled density of a response, for eight cells at a time.
+
+A cell says that its propensity lies between two bounds. They are equal for a normal cell, and far apart for a missing
+one, which is NaN.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentzoo.compiler.jit import borrowing
+from latentzoo.likelihoods.responses import Responses
+from latentzoo.numerics import lanes
+from latentzoo.numerics.lanes import WIDTH, accumulate, where_positive
+from latentzoo.numerics.special import LOG_2PI, log, normal_between, normal_tail
+
+FAR = 1e4
+NORMAL, BINARY, ORDINAL = range(3)
+
+
+def kinds(responses: Responses) -> np.ndarray:
+    return np.array([{"normal": NORMAL, "binary": BINARY, "ordinal": ORDINAL}[x.family] for x in responses.columns])
+
+
+class Terms(NamedTuple):
+    """A cell's log-likelihood, and its derivatives."""
+
+    value: Any
+    d_mean: Any
+    d_variance: Any
+    d_low: Any
+    d_high: Any
+
+
+@borrowing
+def bounds(cell: Any, cuts: np.ndarray, first: int, end: int) -> tuple[Any, Any]:
+    """The column's cuts run from `first` to `end`. A normal one has none."""
+    low, high = lanes.full(-FAR), lanes.full(FAR)
+    if first == end:
+        return where_positive(abs(cell) + 1.0, cell, low), where_positive(abs(cell) + 1.0, cell, high)
+    for k in range(end - first):
+        low = where_positive(cell - k, cuts[first + k], low)
+        high = where_positive(end - first - k - cell, cuts[end - 1 - k], high)
+    return low, high
+
+
+@borrowing
+def add_to_cuts(cell: Any, d_low: Any, d_high: Any, d_cuts: np.ndarray, first: int, end: int) -> None:
+    """`d_cuts` has a lane for each cut."""
+    for k in range(end - first):
+        own = where_positive(0.5 - abs(cell - k), d_high, where_positive(0.5 - abs(cell - (k + 1)), d_low, 0.0))
+        accumulate(d_cuts, (first + k) * WIDTH, own)
+
+
+@borrowing
+def between(low: Any, high: Any, kind: int) -> tuple[Any, Any, Any]:
+    """The standard normal's probability between the bounds, and its density at each."""
+    if kind == ORDINAL:
+        (low_tail, low_density), (high_tail, high_density) = normal_tail(low), normal_tail(high)
+        return normal_between(low, low_tail, high, high_tail), low_density, high_density
+    # Only the nearer bound is finite.
+    z = where_positive(low + high, -low, high)
+    tail, density = normal_tail(z)
+    probability = where_positive(z, 1.0 - tail, lanes.maximum(tail, 1e-290))
+    return probability, where_positive(low + high, density, 0.0), where_positive(low + high, 0.0, density)
+
+
+@borrowing
+def terms(low: Any, high: Any, inverse_sd: Any, kind: int) -> Terms:
+    """`low` and `high` are less the propensity's mean."""
+    low, high, zero = low * inverse_sd, high * inverse_sd, lanes.full(0.0)
+    if kind == NORMAL:
+        seen = where_positive(high - low, 0.0, 1.0)
+        value = (log(zero + inverse_sd) - (low * low + LOG_2PI) * 0.5) * seen
+        return Terms(
+            value, low * seen * inverse_sd, (low * low - 1.0) * seen * inverse_sd * inverse_sd * 0.5, zero, zero
+        )
+    probability, low_density, high_density = between(low, high, kind)
+    scale = inverse_sd / probability
+    d_low, d_high = -low_density * scale, high_density * scale
+    return Terms(log(probability), -d_low - d_high, (d_low * low + d_high * high) * inverse_sd * -0.5, d_low, d_high)

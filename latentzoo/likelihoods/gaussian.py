@@ -1,0 +1,69 @@
+"""Multivariate normal algebra for rows that share a pattern of missing cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from latentzoo.numerics.pairwise import distinct_rows
+
+
+@dataclass(frozen=True)
+class Patterns:
+    present: np.ndarray
+    """Shape (patterns, columns)."""
+    pattern: np.ndarray
+    """Each row's pattern."""
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        present = ~np.isnan(values)
+        example, pattern = distinct_rows(np.packbits(present, axis=1))
+        return cls(present[example], pattern)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.pattern)
+
+    @cached_property
+    def rows(self) -> list[np.ndarray]:
+        return np.split(np.argsort(self.pattern, kind="stable"), np.cumsum(self.counts)[:-1])
+
+    def cross_products(self, values: np.ndarray) -> np.ndarray:
+        """Shape (patterns, columns, columns), with missing cells as zeros."""
+        blocks = (np.nan_to_num(values[rows]) for rows in self.rows)
+        return np.array([block.T @ block for block in blocks])
+
+    def precisions(self, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of each pattern's covariance, with zeros for missing columns, and log|2 pi covariance|."""
+        both = self.present[:, :, None] & self.present[:, None, :]
+        padded = np.where(both, covariance, np.eye(len(covariance)))
+        log_determinant = np.linalg.slogdet(padded)[1] + self.present.sum(axis=1) * np.log(2 * np.pi)
+        return np.linalg.inv(padded) * both, log_determinant
+
+    def apply(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Each row's vector, multiplied by its pattern's matrix."""
+        if len(matrices) == 1:
+            return vectors @ matrices[0].T
+        result = np.empty((len(vectors), matrices.shape[1]))
+        rare = np.flatnonzero(self.counts[self.pattern] < 20)
+        result[rare] = np.matmul(matrices[self.pattern[rare]], vectors[rare, :, None])[..., 0]
+        for common in np.flatnonzero(self.counts >= 20):
+            result[self.rows[common]] = vectors[self.rows[common]] @ matrices[common].T
+        return result
+
+    def regress(self, precision: np.ndarray, shared: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each pattern's regression of some latents on its cells, and their residual variances.
+
+        `shared` is their covariance with the columns, and `variance` their own.
+        """
+        gain = shared @ precision
+        return gain, variance - np.sum(gain * shared, axis=2)
+
+    def from_the_others(self, covariance: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The regression of each cell on the row's other present cells, and its residual variance."""
+        own = np.where(self.present, np.diagonal(precision, axis1=1, axis2=2), 1)
+        filling, left = self.regress(precision, covariance, np.diag(covariance))
+        weights = np.where(self.present[:, :, None], np.eye(len(covariance)) - precision / own[:, :, None], filling)
+        return weights, np.where(self.present, 1 / own, left)

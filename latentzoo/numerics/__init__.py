@@ -1,0 +1,1 @@
+"""Lanes, special functions, small linear algebra and summaries of arrays. They know no model."""

@@ -1,0 +1,60 @@
+"""Summaries of a table with missing cells, which are NaN."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+
+def standardised(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each column with mean 0 and variance 1, and 0 where it is missing or constant. Weights have mean 1."""
+    present, weights = ~np.isnan(values), np.ones(len(values)) if weights is None else weights
+    count = np.maximum(weights @ present, 1e-9)
+    centered = np.where(present, values - weights @ np.where(present, values, 0) / count, 0)
+    sd = np.sqrt(weights @ centered**2 / count)
+    return centered / np.where(sd > 0, sd, 1)
+
+
+def pair_counts(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    present = ~np.isnan(values)
+    if present.all():
+        return np.full((values.shape[1],) * 2, float(len(values) if weights is None else weights.sum()))
+    return _cross_products(present.astype(float), weights)
+
+
+def pairwise_correlation(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each over the rows that have both columns. A pair with fewer than ten is shrunk toward zero."""
+    return _cross_products(standardised(values, weights), weights) / np.maximum(pair_counts(values, weights), 10)
+
+
+def _cross_products(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    values = values if weights is None else values * np.sqrt(weights)[:, None]
+    return values.T @ values
+
+
+def pair_labels(names: Sequence[str]) -> list[str]:
+    """In the order of `above_diagonal`."""
+    return [f"{one} with {other}" for one, other in combinations(names, 2)]
+
+
+def above_diagonal(matrix: np.ndarray) -> np.ndarray:
+    return matrix[(..., *np.triu_indices(matrix.shape[-1], 1))]
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One example of each distinct row, in lexicographic order, and each row's place in that order."""
+    frame = pd.DataFrame(rows)
+    place = frame.groupby(list(frame.columns), dropna=False).ngroup().to_numpy()
+    return np.unique(place, return_index=True)[1], place
+
+
+def leading_eigenvectors(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of a symmetric matrix, largest first, and their vectors as columns."""
+    if len(matrix) > 200:
+        from scipy.sparse.linalg import eigsh
+
+        values, vectors = eigsh(matrix, count, which="LA", v0=np.cos(np.arange(len(matrix))))
+    else:
+        values, vectors = np.linalg.eigh(matrix)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]

@@ -1,0 +1,1 @@
+"""`fit`, the `Fit` that it returns, its file and its report."""

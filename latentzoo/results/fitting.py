@@ -1,0 +1,199 @@
+"""`fit`, `load`, and the `Fit` that they return."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+import xarray as xr
+
+from latentzoo.core.model import Model
+from latentzoo.core.records import Finding, Run, cell_labels
+from latentzoo.data.columns import Table, read_columns
+from latentzoo.data.frames import as_frame
+from latentzoo.diagnostics import comparison, groups, predictive
+from latentzoo.diagnostics.checks import Checks
+from latentzoo.errors import ConvergenceWarning, InputError, listing, unknown
+from latentzoo.numerics.intervals import describe
+from latentzoo.results import storage
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def fit(
+    model: Model,
+    data: Any,
+    *,
+    seed: int | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    cores: int | None = None,
+    progress: bool | None = None,
+    method: Literal["nuts", "laplace"] = "nuts",
+) -> Fit:
+    """Fit a model to a data frame or a file.
+
+    Args:
+        seed: Fixes every random stage. Without one, the seed that was drawn is `fit.seed`.
+        draws: Draws a chain. By default 1,000, and up to 8,000 if the chains need more to converge.
+        cores: By default all of them. The result does not depend on it.
+        progress: By default, progress shows on a terminal and in a notebook.
+        method: "laplace" gives a Gaussian around the mode, for a quick look.
+    """
+    from latentzoo.inference.engine import Settings, run
+
+    if not isinstance(model, Model):
+        raise InputError(f"The first argument must be a model, such as lz.IdealPoint(...), not {type(model)}.")
+    settings = Settings(secrets.randbits(31) if seed is None else seed, draws, chains, cores, progress, method)
+    model, table = model.read(data)
+    found = run(model, table.used, settings)
+    if not found.converged:
+        warnings.warn(found.findings[0].message, ConvergenceWarning, stacklevel=2)
+    return Fit(found, table)
+
+
+def load(path: str | os.PathLike) -> Fit:
+    """Open a saved fit. It does all that a fresh one does."""
+    return Fit(*storage.read(path))
+
+
+class Fit:
+    """A model's posterior for one data set."""
+
+    def __init__(self, run: Run, table: Table) -> None:
+        self._run, self._table = run, table
+        self.result = run.result
+        self.model, self.design, self.seed = run.result.model, run.result.design, run.result.seed
+        self.method, self.converged = run.method, run.converged
+
+    def __reduce__(self) -> tuple:
+        """What has been computed since, such as the checks, is computed again."""
+        return Fit, (self._run, self._table)
+
+    def __repr__(self) -> str:
+        how = "Laplace approximation" if self.method == "laplace" else "NUTS"
+        state = "" if self.converged else ", NOT CONVERGED"
+        return f"<Fit of {type(self.model).__name__} to {len(self.result.data)} rows by {how}{state}>"
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The draws, for ArviZ."""
+        return storage.inference_data(self._run)
+
+    def with_groups(self, *names: str, draws: int | None = None) -> xr.DataTree:
+        """`idata` with any of "posterior_predictive", "log_likelihood" and "log_prior", for ArviZ's plots and LOO.
+
+        Large fits are thinned, unless `draws` says how many to keep of each chain.
+        """
+        return groups.with_groups(self.result, names, draws)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How much the headline quantity moves if the priors, or the likelihood, count a little more."""
+        return comparison.sensitivity(self.result)
+
+    def answer(self) -> str:
+        """The main finding in words, with the label that counts as high in each column whose sign it shows."""
+        highest: dict[str, list[str]] = {}
+        for name in self.model.signed_columns():
+            if isinstance(kind := self.result.data[name].dtype, pd.CategoricalDtype):
+                highest.setdefault(kind.categories[-1], []).append(name)
+        directions = [f"In {listing(names, 4)}, {label!r} counts as high." for label, names in highest.items()]
+        return " ".join([self.model.answer(self.result), *directions])
+
+    def summary(self, probability: float = 0.95) -> pd.DataFrame:
+        """Every reported quantity in the data's units, headline first, with a central interval."""
+        if not 0 < probability < 1:
+            raise InputError(f"`probability` must lie between 0 and 1, not {probability!r}.")
+        tails, parts = ((1 - probability) / 2, (1 + probability) / 2), []
+        for name, variable in self.result.posterior.filter_by_attrs(in_summary=1).items():
+            labels = cell_labels(variable)
+            draws = self.result.values(str(name)).reshape(-1, len(labels))
+            part = pd.DataFrame(describe(draws, tails), labels).assign(interval=f"{100 * probability:g}%")
+            if name in self._run.diagnostics:
+                diagnostics = self._run.diagnostics[name]
+                part[list(diagnostics["diagnostic"].to_numpy())] = diagnostics.to_numpy().reshape(3, -1).T
+            parts.append(part)
+        summary = pd.concat(parts).rename_axis("quantity")
+        for label, bounds in self.model.intervals(self.result, probability).items():
+            if label in summary.index:
+                summary.loc[label, ["lower", "upper"]] = bounds
+        if not self.converged:
+            summary["warning"] = "not converged"
+        elif self.method == "laplace":
+            summary["warning"] = "Laplace approximation"
+        return summary
+
+    def check(self) -> Checks:
+        """Whether to trust the fit: `.ok`, and one finding for each check."""
+        return self._checks
+
+    @cached_property
+    def _checks(self) -> Checks:
+        notes = [*self._table.notes, *self.model.notes(self.design)]
+        rows = Finding("data", True, " ".join([f"Read {len(self._table.keep):,} rows.", *notes]))
+        replicated = [each.finding() for each in self._comparisons]
+        return Checks((*self._run.findings, *self.model.checks(self.result), *replicated, rows))
+
+    @cached_property
+    def _comparisons(self) -> list[predictive.Comparison]:
+        return predictive.compare_with_replicates(self.result)
+
+    def scores(self, data: Any = None) -> pd.DataFrame:
+        """The latent values of the fitted rows, or of new ones, with 95% intervals."""
+        return self._scores.copy() if data is None else self._per_row(self.model.scores, data)
+
+    @cached_property
+    def _scores(self) -> pd.DataFrame:
+        return self._per_row(self.model.scores, None)
+
+    def predict(self, data: Any = None) -> pd.DataFrame:
+        """Every modelled column with a 95% interval, given the other cells that are present."""
+        return self._per_row(self.model.predict, data)
+
+    def _per_row(self, compute: Any, data: Any) -> pd.DataFrame:
+        model, table = self.model, self._table
+        if data is not None:
+            table = read_columns(as_frame(data), model.roles(), model.id, model.levels, model.missing, table.used)
+        rows = table.align(compute(self.result, None if data is None else table.used))
+        rows.attrs["notes"] = table.notes
+        return rows
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self.model.tables())
+
+    @property
+    def plots(self) -> list[str]:
+        return [*self.model.plots(), *(["predictive"] if self._comparisons else [])]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of `fit.tables`."""
+        if name not in self.tables:
+            raise unknown("table", name, self.tables)
+        return self.model.tables()[name](self.result)
+
+    def plot(self, name: str | None = None) -> Figure:
+        """One of `fit.plots`, by default the first."""
+        from latentzoo.results.figures import draw
+
+        own = self.model.plots()
+        if name is None or name in own:
+            return draw(own[name or next(iter(own))], self.result)
+        if name not in self.plots:
+            raise unknown("plot", name, self.plots)
+        return draw(predictive.plot, self._comparisons)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """One netCDF file with the draws, the model, the cells that were used, and every row's index and id."""
+        storage.write(self._run, self._table, path)
+
+    def report(self, path: str | os.PathLike = "report.html") -> None:
+        """A self-contained page that leads with the answer and whether to trust it."""
+        from latentzoo.results.page import write_report
+
+        write_report(self, path)

@@ -1,0 +1,32 @@
+"""Bring a fit that an earlier release saved up to the current format."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from latentzoo.core.records import Draws
+
+
+def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
+    """The model, its design as it is saved, and its draws."""
+    if model.name == "causal-graph":
+        return _causal_graph(model, design, draws)
+    if model.name == "ideal-point" and (outcome := design["outcome"]):
+        design = design | {"outcome": outcome["graded"] or {key: outcome[key] for key in ("name", "center", "scale")}}
+    return model, design, draws
+
+
+def _causal_graph(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
+    """Format 1 kept every hidden variable, let no noises correlate, and used one kind of moments for all effects."""
+    from latentzoo.models.causal_graph.layout import PathModel
+    from latentzoo.models.causal_graph.structure import Structure
+
+    cumulants = {"given": np.zeros(0, int), **{name: old[name] for name in ("gaussian", "solution", "misfit")}}
+    design = {name: old[name] for name in ("adjusted", "highest", "notes")} | {"cumulants": cumulants}
+    if old["highest"] > 2:
+        return replace(model, moments="higher"), design | {"covariances": None}, draws
+    structure = Structure.of(model)
+    paths = PathModel.of(structure.graph.edges, structure.layout.errors, np.zeros((len(model.columns),) * 2, bool))
+    design["covariances"] = {"paths": paths, "misfit": old["misfit"]}
+    return replace(model, moments="covariances"), design, draws | {"noise_coef_raw": draws["weight_raw"][:, :0]}

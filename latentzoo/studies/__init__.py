@@ -1,0 +1,1 @@
+"""Simulation studies: the runner, calibration and consistency."""
