@@ -105,7 +105,7 @@ def test_a_fault_leaves_earlier_results_whole(project, monkeypatch, fault, statu
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_sampler_writes_nothing(project, stop):
     code = (
-        "import nutpie, latentzoo.cli as c, sys; s = nutpie.sample; nutpie.sample "
+        "import latentzoo.inference.split as m, latentzoo.cli as c, sys; s = m.run_chains; m.run_chains "
         "= lambda *a, **k: print(flush=True) or s(*a, **k); sys.exit(c.main())"
     )
     with subprocess.Popen([sys.executable, "-c", code, *FIT, "--draws", "1000000"], stdout=subprocess.PIPE) as process:

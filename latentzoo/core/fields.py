@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, replace
+from itertools import combinations
 from typing import Any, get_origin, get_type_hints
 
 import msgspec
@@ -97,12 +98,33 @@ def expand_patterns(model: Any, columns: Sequence[str]) -> Any:
             changes[name] = {group: expand(part, columns, others) for group, part in value.items()}
         else:
             changes[name] = expand(value, columns, named)
+    for name in model.predictor_fields:
+        listed = [entry for own in model.predictor_fields for entry in changes[own]]
+        changes[name] = (
+            list(
+                dict.fromkeys(
+                    x
+                    for entry in changes[name]
+                    for x in _with_main_effects(entry, columns)
+                    if x == entry or x not in listed
+                )
+            )
+            if any(":" in entry for entry in changes[name])
+            else changes[name]
+        )
     return replace(model, **changes)
 
 
-def to_mapping(model: Any) -> dict[str, Any]:
+def _with_main_effects(entry: str, columns: Sequence[str]) -> list[str]:
+    """An interaction after all those of lower order. A column whose name has a colon is no interaction."""
+    parts = [entry] if matching(entry, columns) else [part.strip() for part in entry.split(":")]
+    return [":".join(some) for count in range(1, len(parts)) for some in combinations(parts, count)] + [entry]
+
+
+def to_mapping(model: Any, every_prior: bool = False) -> dict[str, Any]:
     """The content of a model file."""
-    priors = {name: {"distribution": p.distribution, **dict(p.arguments)} for name, p in model.priors.items()}
+    chosen = {name: model.prior(name) for name in (model.default_priors if every_prior else model.priors)}
+    priors = {name: {"distribution": p.distribution, **dict(p.arguments)} for name, p in chosen.items()}
     own_first = sorted(fields(model), key=lambda field: bool(field.kw_only))
     return {"model": model.name, **{f.name: getattr(model, f.name) for f in own_first}, "priors": priors}
 

@@ -10,12 +10,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from latentzoo.core.fields import expand_patterns, validate_fields
+from latentzoo.core.fields import expand_patterns, is_glob, validate_fields
+from latentzoo.core.records import cell_labels, points, stack
 from latentzoo.data.column import Role
-from latentzoo.data.columns import Table, read_columns
+from latentzoo.data.columns import Headers, Table, read_columns
 from latentzoo.data.frames import as_frame
+from latentzoo.data.long import widened
+from latentzoo.data.predictors import interaction
+from latentzoo.data.survey import Survey
 from latentzoo.errors import InputError, unknown
-from latentzoo.priors import Parameter, Prior
+from latentzoo.numerics.intervals import phrase
+from latentzoo.priors import Parameter, Prior, draw_point
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +30,10 @@ if TYPE_CHECKING:
     from latentzoo.core.records import Draws, Finding, Point, Predictive, Quantity, Result, Simulation, Target
 
 
+KNOWN: dict[str, type[Model]] = {}
+"""Every model class that has been defined, by its name. A saved fit can name only one of these."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model[Design](ABC):
     """A model holds no data and no results.
@@ -32,26 +41,40 @@ class Model[Design](ABC):
     `Design` is a frozen dataclass of whatever the model learns from the data before sampling. Its
     fields are JSON types, NumPy arrays or such dataclasses, because it is saved with the fit.
 
-    Every `data` below has been through `read_columns`: it holds the model's columns as floats,
-    categoricals or dates, has a fresh index, and lacks the rows that miss a predictor, group or time.
+    Every `data` below has been through `read`: it holds the model's columns as floats, categoricals or
+    dates, has a fresh index, and lacks the rows that miss a predictor, group or time.
+
+    A model takes survey weights and clusters by having the fields `weights` and `cluster`.
     """
 
     id: str | None = None
     levels: Mapping[str, Sequence[str | int | float | bool]] = field(default_factory=dict)
     missing: Mapping[str, Sequence[str | int | float]] = field(default_factory=dict)
     priors: Mapping[str, Prior] = field(default_factory=dict)
+    long: Mapping[str, str] | None = None
 
     name: ClassVar[str]
     column_fields: ClassVar[tuple[str, ...]]
     """The fields that list columns, and so take glob patterns."""
+    predictor_fields: ClassVar[tuple[str, ...]] = ()
+    """Those of them that list predictors, and so take interactions."""
     default_priors: ClassVar[Mapping[str, Prior]]
     integrated: ClassVar[tuple[str, ...]] = ()
     """The priors that must stay Normal, because their parameters are integrated out."""
     revises_prior: ClassVar[bool] = False
     """Whether `revise` changes the model itself, as a larger basis does and a finer quadrature does not."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            KNOWN[cls.name] = cls
+
     def __post_init__(self) -> None:
         validate_fields(self)
+        if self.long is not None and (set(self.long) != {"names", "values"} or not self._row_keys()):
+            raise InputError(
+                '`long` must be like {"names": "item", "values": "answer"}, and needs an `id` to name the rows.'
+            )
         for name, prior in self.priors.items():
             if name not in self.default_priors:
                 raise unknown("prior named", name, self.default_priors)
@@ -66,7 +89,33 @@ class Model[Design](ABC):
     @property
     def quasi(self) -> bool:
         """Whether `fit` samples a quasi-posterior, which coverage can judge but calibration by ranks cannot."""
-        return False
+        return any(self.survey_columns)
+
+    @property
+    def survey_columns(self) -> tuple[str | None, str | None]:
+        return getattr(self, "weights", None), getattr(self, "cluster", None)
+
+    def survey(self, data: pd.DataFrame) -> Survey | None:
+        return Survey.of(data, *self.survey_columns) if any(self.survey_columns) else None
+
+    def row_weights(self, data: pd.DataFrame) -> np.ndarray:
+        """With mean 1."""
+        return Survey.of(data, self.survey_columns[0], None).weights
+
+    @property
+    def predictors(self) -> list[str]:
+        """Columns, and interactions such as "a:b"."""
+        return [name for own in self.predictor_fields for name in getattr(self, own)]
+
+    def roles(self) -> list[tuple[str, Role]]:
+        """Each column that is read, and how. One that is named twice is refused, but a predictor may be the cluster."""
+        roles, (weights, cluster) = self.columns_used(), self.survey_columns
+        roles += [(name, "predictor") for name in self.predictors if not interaction(name, self.predictors)]
+        if weights:
+            roles.append((weights, "weight"))
+        if cluster and (cluster, "predictor") not in roles:
+            roles.append((cluster, "cluster"))
+        return roles
 
     def prior(self, name: str) -> Prior:
         return self.priors.get(name, self.default_priors[name])
@@ -81,10 +130,33 @@ class Model[Design](ABC):
         return "\n".join([type(self).__name__, *equations, heading, *priors, "Identification", *constraints])
 
     def read(self, frame: Any) -> tuple[Self, Table]:
-        """This model with its glob patterns spelled out, and its columns of `frame`."""
-        frame = as_frame(frame)
+        """This model with its glob patterns and main effects spelled out, and its columns of `frame`."""
+        frame = self._widened(as_frame(frame))
         model = expand_patterns(self, list(frame.columns))
         return model, read_columns(frame, model.roles(), model.id, model.levels, model.missing)
+
+    def read_new(self, frame: Any, like: pd.DataFrame) -> Table:
+        """New rows, with the levels of the fitted ones. Those of a long table may be long or wide."""
+        frame = as_frame(frame)
+        frame = self._widened(frame) if self.long and self.long["names"] in Headers(frame) else frame
+        return read_columns(frame, self.roles(), self.id, self.levels, self.missing, like)
+
+    def _row_keys(self) -> list[str]:
+        return [
+            *([self.id] if self.id else []),
+            *(name for name, role in self.columns_used() if role in ("subject", "time")),
+        ]
+
+    def _widened(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if not self.long:
+            return frame
+        others = [
+            part
+            for name, role in self.roles()
+            if role != "measured" or not is_glob(name)
+            for part in [name, *name.split(":")]
+        ]
+        return widened(frame, self.long, list(dict.fromkeys(self._row_keys())), others)
 
     def build(self, frame: Any, collapsed: bool = False) -> pm.Model:
         """The model in PyMC, to read, extend and `pm.sample`.
@@ -96,6 +168,10 @@ class Model[Design](ABC):
         (model, table), rng = self.read(frame), np.random.default_rng(0)
         design = model.design(table.used, rng)
         if not collapsed:
+            if any(model.survey_columns):
+                raise InputError(
+                    "A survey design has no generative story. Build the model without `weights` and `cluster`."
+                )
             return model.generative(design, table.used)
         from latentzoo.core.collapsed import collapsed_model
 
@@ -103,28 +179,28 @@ class Model[Design](ABC):
 
     # Description
 
-    @abstractmethod
-    def equations(self) -> str: ...
+    def equations(self) -> str:
+        return inspect.getdoc(self) or ""
 
-    @abstractmethod
     def constraints(self) -> str:
         """What identifies the model, in words."""
+        return "Not stated."
 
     def priors_in_force(self) -> list[str]:
         return list(self.default_priors)
 
     @abstractmethod
-    def roles(self) -> list[tuple[str, Role]]:
-        """Each column that the model reads, and how. A column named twice is refused."""
+    def columns_used(self) -> list[tuple[str, Role]]:
+        """Each column that the model reads, and how, apart from its predictors, weights and clusters."""
 
     def signed_columns(self) -> list[str]:
         """The modelled columns whose direction decides the signs in the answer."""
         return [name for name, role in self.roles() if role == "measured"]
 
     @classmethod
-    @abstractmethod
     def simulate(cls, rng: np.random.Generator, *sizes: Any, **named_sizes: Any) -> Simulation:
         """The paper's design. Every size is a keyword with a default; `n` is the number of rows."""
+        raise InputError(f"The model {cls.name!r} has no simulation.")
 
     # Fitting
 
@@ -146,9 +222,9 @@ class Model[Design](ABC):
         """
         return None
 
-    @abstractmethod
     def complete(self, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
         """Resolve symmetries, and draw back in the coefficients that were integrated out."""
+        return draws
 
     @abstractmethod
     def quantities(self, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
@@ -160,9 +236,9 @@ class Model[Design](ABC):
     def parameters(self, design: Design) -> list[Parameter]:
         """Every entry of a completed draw that has a `Prior`."""
 
-    @abstractmethod
     def prior_point(self, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
         """A draw from the priors, shaped and oriented like a completed draw."""
+        return points(self.complete(design, data, stack([draw_point(self.parameters(design), rng)]), rng))[0]
 
     def match(self, result: Result, truth: Point) -> Point:
         """The truth under the labels of the draws, where their order or signs depend on the data."""
@@ -182,33 +258,39 @@ class Model[Design](ABC):
         """By their labels in the summary, the values whose intervals are not their posteriors' central ones."""
         return {}
 
-    @abstractmethod
     def answer(self, result: Result) -> str:
         """The main finding in a few plain sentences."""
+        name = str(next(iter(result.posterior)))
+        each = zip(cell_labels(result.posterior[name])[:6], result.values(name).reshape(len(result.values(name)), -1).T)
+        return "; ".join(f"{label} is {phrase(draws)}" for label, draws in each) + "."
 
-    @abstractmethod
     def checks(self, result: Result) -> list[Finding]:
         """The model's own checks; convergence and dropped rows are checked for it."""
+        return []
 
     @abstractmethod
     def predictive(self, design: Design, data: pd.DataFrame) -> Predictive: ...
 
     def notes(self, design: Design) -> list[str]:
         """What the design left out or decided on the user's behalf."""
-        return []
+        return getattr(design, "notes", [])
 
     @abstractmethod
     def scores(self, result: Result, data: pd.DataFrame | None) -> pd.DataFrame:
         """NAME, NAME_sd, NAME_lower and NAME_upper for each row of `data`, or of the fitted data."""
 
+    def draw_scores(self, result: Result, data: pd.DataFrame | None, count: int) -> pd.DataFrame:
+        """NAME_1 to NAME_count: plausible values of each row's latents."""
+        raise InputError(f"{type(self).__name__} has no plausible values. Leave out `draws`.")
+
     @abstractmethod
     def predict(self, result: Result, data: pd.DataFrame | None) -> pd.DataFrame:
         """The same four columns for each modelled column, given the cells of the row that are present."""
 
-    @abstractmethod
     def tables(self) -> dict[str, Callable[[Result], pd.DataFrame]]:
         """The first line of each function's docstring is its caption in the report."""
+        return {}
 
-    @abstractmethod
     def plots(self) -> dict[str, Callable[[Result, Figure], None]]:
         """Each function draws on an empty figure. The first leads the report."""
+        return {}

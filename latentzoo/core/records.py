@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from latentzoo.core.model import Model
+    from latentzoo.data.survey import Survey
     from latentzoo.priors import Parameter
 
 type Point = dict[str, np.ndarray]
@@ -30,6 +32,16 @@ class Sandwich:
 
     cluster_totals: Callable[[Point], np.ndarray]
     """The weighted log-likelihood of each independent cluster."""
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """Marks a target's likelihood as approximate."""
+
+    corrected: Callable[[Point], Target]
+    """The target with a linear term that gives it the exact likelihood's gradient at a point."""
+    exact: Callable[[Point], Target]
+    """A dearer one, which is accurate around a point."""
 
 
 def no_factor(point: Point) -> float:
@@ -64,6 +76,11 @@ class Target:
     sandwich: Sandwich | None = None
     band: Callable[[Point], np.ndarray] | None = None
     """For a last parameter that is a long path: its approximate precision, in LAPACK's lower banded form."""
+    approximation: Approximation | None = None
+    short_first_run: bool = False
+    """Whether gradients are so dear that the first run should be only as long as convergence may need."""
+    rival_log_mass: float = math.log(20)
+    """Another mode is a rival if its log mass falls short of the best one's by less than this."""
     warmup: int = 100
     target_accept: float = 0.8
     same_answer: Callable[[Point, Point], bool] | None = None
@@ -110,16 +127,6 @@ class Discrepancy:
     matters: float
     """A smaller gap is no problem, however sure many rows make it."""
     advice: str
-
-
-@dataclass(frozen=True)
-class Survey:
-    """How the rows were sampled."""
-
-    weights: np.ndarray
-    """With mean 1."""
-    cluster: np.ndarray
-    """Each row's, numbered from 0."""
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,10 @@ def read_columns(
     notes = list(frame.attrs.get("notes", []))
     attrs, index, frame = frame.attrs, frame.index, frame.reset_index(drop=True)
     frame.attrs = {}
-    headers = _Headers(frame)
+    headers = Headers(frame)
     declared = [*(levels or {}), *(missing or {})]
     for pattern in declared if like is None else []:
-        if not matching(pattern, [*names, *frame.columns]):
+        if not matching(pattern, [*names, *frame.columns, *attrs.get("sources", {}).values()]):
             raise unknown("column in `levels` or `missing` like", pattern, names)
 
     columns, absent = {}, []
@@ -84,7 +84,8 @@ def read_columns(
             continue
         raw = headers[name]
         labels = attrs.get("value_labels", {}).get(raw.name, {})
-        column = Column(name, role, declared_for(levels, name), declared_for(missing, name), labels)
+        source = attrs.get("sources", {}).get(raw.name, name)
+        column = Column(name, role, declared_for(levels, name, source), declared_for(missing, name, source), labels)
         columns[name] = column.clean(raw, attrs.get("decimal"), None if like is None else like[name])
     if len(absent) == len(columns):
         raise InputError(f"The new data have none of the model's columns, which are {listing(names)}.")
@@ -134,13 +135,13 @@ def _share_scales(frame: pd.DataFrame, names: list[str]) -> None:
             frame[name] = frame[name].cat.set_categories(fullest)
 
 
-def declared_for(patterns: Mapping[str, Sequence[Any]] | None, name: str) -> Sequence[Any] | None:
-    """A column's own entry wins over a glob."""
-    found = [pattern for pattern in patterns or {} if matching(pattern, [name])]
+def declared_for(patterns: Mapping[str, Sequence[Any]] | None, name: str, *others: str) -> Sequence[Any] | None:
+    """A column's own entry wins over a glob, or one for any of its `others` names."""
+    found = [pattern for pattern in patterns or {} if matching(pattern, [name, *others])]
     return patterns[min(found, key=lambda pattern: key(pattern) != key(name))] if patterns and found else None
 
 
-class _Headers:
+class Headers:
     """Finds a column by its name or, failing that, whatever the case and padding of its header."""
 
     def __init__(self, frame: pd.DataFrame) -> None:

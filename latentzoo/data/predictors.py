@@ -1,7 +1,9 @@
 """Numeric and categorical predictors as one standardised matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import combinations, product
 from typing import Self
 
 import numpy as np
@@ -14,18 +16,25 @@ MOST_LEVELS = 100
 
 @dataclass(frozen=True)
 class Predictors:
-    """A categorical column gives one term for each level after its first, the reference."""
+    """A categorical column gives one term for each level after its first, the reference.
+
+    In an interaction a number is measured from its `origin`: its mean or, if it has two values, the lower. So a main
+    effect is that at the other column's mean or reference.
+    """
 
     columns: list[str]
+    """And interactions."""
     terms: list[str]
     sources: list[str]
-    """The column behind each term."""
+    """The column or interaction behind each term."""
     center: np.ndarray
     scale: np.ndarray
+    origin: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, data: pd.DataFrame, columns: Sequence[str], weights: np.ndarray | None = None) -> Self:
-        for name in columns:
+        plain = [name for name in columns if not interaction(name, columns)]
+        for name in plain:
             count = data[name].nunique()
             if count < 2:
                 raise InputError(f"The predictor {name!r} is constant in the rows used. Leave it out.")
@@ -33,21 +42,46 @@ class Predictors:
                 raise InputError(
                     f"The predictor {name!r} has {count} labels, and the limit is {MOST_LEVELS}. Merge some."
                 )
-        terms = [(name, term) for name in columns for term in _terms(data[name])]
-        raw = _raw(data, columns)
+        numbers = {part for name in columns for part in interaction(name, columns) if data[part].dtype == float}
+        origin = {
+            x: float(data[x].min() if data[x].nunique() == 2 else np.average(data[x], weights=weights))
+            for x in sorted(numbers)
+        }
+        terms = [
+            (name, ":".join(each))
+            for name in columns
+            for each in product(*(_terms(data[x]) for x in interaction(name, columns) or [name]))
+        ]
+        raw = _raw(data, columns, origin)
         center = np.average(raw, axis=0, weights=weights) if terms else np.zeros(0)
         scale = np.sqrt(np.average((raw - center) ** 2, axis=0, weights=weights)) if terms else np.zeros(0)
         if unseen := [term for (_, term), spread in zip(terms, scale) if not spread > 0]:
             raise InputError(
                 f"{listing(unseen)} does not vary in the rows that inform it. Merge that level with another."
             )
-        learned = cls(list(columns), [term for _, term in terms], [name for name, _ in terms], center, scale)
+        learned = cls(list(columns), [term for _, term in terms], [name for name, _ in terms], center, scale, origin)
         refuse_collinear((raw - center) / scale, learned.terms, "predictors")
         return learned
 
     def matrix(self, data: pd.DataFrame) -> np.ndarray:
         """Shape (rows, terms)."""
-        return (_raw(data, self.columns) - self.center) / self.scale
+        return (_raw(data, self.columns, self.origin) - self.center) / self.scale
+
+    def contrasts(self, data: pd.DataFrame, columns: Sequence[str]) -> tuple[list[str], np.ndarray]:
+        """Between any two levels of each categorical one of `columns`: labels, and weights on the terms' effects."""
+        labels, weights = [], [np.zeros((0, len(self.terms)))]
+        for name in (name for name in columns if name in data and isinstance(data[name].dtype, pd.CategoricalDtype)):
+            own = np.eye(len(self.terms))[np.array(self.sources) == name]
+            for (low, one), (high, other) in combinations(zip(data[name].cat.categories, [0 * own[0], *own]), 2):
+                labels.append(f"{name}[{high} vs {low}]")
+                weights.append(other - one)
+        return labels, np.vstack(weights)
+
+
+def interaction(name: str, predictors: Sequence[str]) -> list[str]:
+    """Its columns if it is one, which shows in their being predictors too. Otherwise none."""
+    parts = [part.strip() for part in name.split(":")]
+    return parts if len(parts) > 1 and set(parts) <= set(predictors) else []
 
 
 def refuse_collinear(centered: np.ndarray, names: Sequence[str], what: str) -> None:
@@ -71,11 +105,17 @@ def _terms(column: pd.Series) -> list[str]:
     return [f"{column.name}[{level} vs {reference}]" for level in others]
 
 
-def _raw(data: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+def _raw(data: pd.DataFrame, columns: Sequence[str], origin: dict[str, float]) -> np.ndarray:
+    def coded(name: str, zero: float = 0.0) -> np.ndarray:
+        if isinstance(data[name].dtype, pd.CategoricalDtype):
+            return np.eye(len(data[name].cat.categories))[data[name].cat.codes, 1:]
+        return data[name].to_numpy(dtype=float)[:, None] - zero
+
+    def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return (left[:, :, None] * right[:, None]).reshape(len(data), -1)
+
     blocks = [np.zeros((len(data), 0))]
     for name in columns:
-        if isinstance(data[name].dtype, pd.CategoricalDtype):
-            blocks.append(np.eye(len(data[name].cat.categories))[data[name].cat.codes, 1:])
-        else:
-            blocks.append(data[name].to_numpy(dtype=float)[:, None])
+        parts = [coded(part, origin.get(part, 0.0)) for part in interaction(name, columns)]
+        blocks.append(reduce(products, parts) if parts else coded(name))
     return np.hstack(blocks)

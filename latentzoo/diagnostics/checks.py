@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from latentzoo.core.records import Finding
+from latentzoo.core.records import Finding, Result
 from latentzoo.errors import unknown
 
 
@@ -32,3 +32,13 @@ class Checks:
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.findings))
+
+
+def survey_design(result: Result) -> list[Finding]:
+    if not (survey := result.model.survey(result.data)):
+        return []
+    unit = "clusters" if result.model.survey_columns[1] else "weighted rows"
+    advice = "" if survey.clusters >= 20 else " With so few, they are rough."
+    return [
+        Finding("survey design", not advice, f"Intervals use the sandwich over {survey.clusters:,} {unit}.{advice}")
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from latentzoo.core import drawing
-from latentzoo.core.records import Discrepancy, Finding, Point, Predictive, Result, Survey, points, thin
+from latentzoo.core.records import Discrepancy, Finding, Point, Predictive, Result, points, thin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,18 +72,12 @@ def compare_with_replicates(result: Result) -> list[Comparison]:
         gap, variance = observed - values.mean(axis=0), squares / (count - 1)
         if survey:
             # Replicates have independent rows, whose weights say nothing of their cells. Real rows vary more.
-            resampled = [what.measure(predictive.observed, sample[0], _resampled(survey, rng)) for _ in sample]
-            clusters = survey.cluster.max() + 1
+            resampled = [what.measure(predictive.observed, sample[0], survey.resampled(rng)) for _ in sample]
+            clusters = survey.clusters
             variance = np.maximum(variance, np.var(resampled, axis=0) * (clusters + 1) / (clusters - 1))
             limit = -stdtrit(clusters - 1, ndtr(-min(limit, 8)))
         comparisons.append(Comparison(what, gap, gap / np.sqrt(variance), limit))
     return comparisons
-
-
-def _resampled(survey: Survey, rng: np.random.Generator) -> np.ndarray:
-    """The rows' weights under the Bayesian bootstrap of clusters."""
-    weights = survey.weights * rng.exponential(size=survey.cluster.max() + 1)[survey.cluster]
-    return weights / weights.mean()
 
 
 def plot(comparisons: Sequence[Comparison], figure: Figure) -> None:

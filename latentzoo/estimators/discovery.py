@@ -168,10 +168,8 @@ def discover(
     # In the order of their names, so that the order in which they were given changes nothing.
     empty = replace(empty, observed=sorted(empty.observed), measured=sorted(empty.measured))
     required, forbidden = ([x] if isinstance(x, str) else list(x) for x in (required, forbidden))
-    values, counts = (
-        Adjusted.learn(table.used, empty.columns, empty.covariates).complete(table.used),
-        count_values(empty, table.used),
-    )
+    rows = Adjusted.learn(table.used, empty.columns, empty.covariates).rows(table.used)
+    values, counts = rows.values, count_values(empty, table.used)
     space, names = _space(empty, counts, required, forbidden, max_hidden), np.array(empty.columns)
     if len(values) < LEAST_CUMULANT_ROWS:
         raise InputError(f"{len(values)} rows are complete, and the search needs at least {LEAST_CUMULANT_ROWS}.")
@@ -186,7 +184,7 @@ def discover(
         reason = "the sources look Gaussian, and Gaussian data fit many graphs equally well."
         return Discovery([], [], (gaussian, coding, used), seed, reason)
 
-    rng, cumulants = np.random.default_rng(seed), evidence(values, given)
+    rng, cumulants = np.random.default_rng(seed), evidence(rows, given)
     with workers(cores) as spread:
         classes = Search(cumulants, values, space, rng, spread).classes()
     # Where even the best graph misfits, differences between graphs count for that much less.

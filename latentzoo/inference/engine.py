@@ -15,8 +15,9 @@ from latentzoo.core.model import Model
 from latentzoo.core.records import Finding, Result, Run, labelled
 from latentzoo.core.workers import count_cores, workers
 from latentzoo.errors import InputError, unknown
-from latentzoo.inference import sandwich
+from latentzoo.inference import sandwich, split
 from latentzoo.inference.convergence import Convergence
+from latentzoo.inference.correction import corrected
 from latentzoo.inference.curvature import gaussian_at
 from latentzoo.inference.mode import Mode, find_modes, rivals
 from latentzoo.inference.nuts import Chains, Schedule, run_chains
@@ -25,6 +26,7 @@ from latentzoo.numerics.mixing import chain_diagnostics
 from latentzoo.numerics.whitening import Whitening
 
 DRAWS = 1000
+SHORT_DRAWS = 400
 MOST_DRAWS = 8000
 # Of parameters times draws. A fit holds several copies of that many numbers, and must stay within 8 GB.
 MOST_VALUES = 60_000_000
@@ -100,12 +102,16 @@ class _Engine:
             return self._sample(design, density, None, review)
         with self.display.stage("Finding the mode", len(target.starts), 1) as advance:
             modes = find_modes(density, self.spread, advance, exact=laplace)
-        best = modes[0]
+        best, findings = modes[0], [_modes_finding(modes[0], rivals(density, modes))]
+        if target.approximation:
+            with self.display.stage("Correcting the likelihood"):
+                density, best, finding = corrected(density, target.approximation, best, self.rng)
+            findings.append(finding)
         # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
         if best.regular and not target.band:
             review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
         found = self._approximate(design, density, best) if laplace else self._sample(design, density, best, review)
-        return replace(found, findings=(*found.findings, _modes_finding(best, rivals(density, modes))))
+        return replace(found, findings=(*found.findings, *findings))
 
     def _draws(self, density: Density, usual: int) -> int:
         """A chain."""
@@ -124,8 +130,18 @@ class _Engine:
 
     def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
         target, settings = density.target, self.settings
-        first, most = self._draws(density, DRAWS), self._draws(density, MOST_DRAWS)
+        first, most = (
+            self._draws(density, SHORT_DRAWS if target.short_first_run else DRAWS),
+            self._draws(density, MOST_DRAWS),
+        )
         schedule = Schedule(target.warmup, first, target.target_accept)
+        if (
+            mode
+            and mode.regular
+            and not target.band
+            and (found := self._split(design, density, mode, review, first, most))
+        ):
+            return found
         if mode and mode.regular:
             whitened, width = density.whitened(mode.whitening), 1.5
         else:
@@ -144,10 +160,7 @@ class _Engine:
             title = f"Sampling {settings.chains} x {schedule.draws} draws"
             with self.display.stage(title, settings.chains, schedule.warmup + schedule.draws) as advance:
                 chains = run_chains(whitened, starts, schedule, self.cores, self.rng, advance)
-            review(chains.theta)
-            result = self._result(design, density, mode, chains.theta)
-            divergences = int(chains.statistics["diverging"].sum())
-            convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences, settings.effort)
+            run, convergence = self._judge(design, density, mode, review, chains)
             longer = _extend(schedule, convergence, most)
             # Chains that stay far apart after a second run are in different modes, and more draws will not join them.
             hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * settings.effort * MOST_DRAWS
@@ -156,9 +169,41 @@ class _Engine:
             schedule, whitened = longer, _rewhiten(density, whitened, chains)
             # Each chain goes on from where it is, so that one stuck in another mode still shows.
             starts = whitened.whitening.z(chains.theta[:, -1])
-        statistics = {name: (("chain", "draw"), values) for name, values in chains.statistics.items()}
+        return run
+
+    def _split(self, design: Any, density: Density, mode: Mode, review: Callable, draws: int, most: int) -> Run | None:
+        """By split HMC, unless a pilot or the run itself shows that the posterior needs NUTS."""
+        whitened = split.recentred(density.whitened(mode.whitening), self.spread, self.rng)
+        if not (steps := split.choose_steps(whitened, self.spread, self.rng)):
+            return None
+        starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
+        for _ in range(2):
+            with self.display.stage(
+                f"Sampling {len(starts)} x {draws} draws", len(starts), split.WARMUP + draws
+            ) as advance:
+                chains = split.run_chains(whitened, starts, steps, draws, self.spread, self.rng, advance)
+            if split.is_stuck(chains):
+                break
+            found, convergence = self._judge(design, density, mode, review, chains)
+            if convergence.ok:
+                return found
+            if convergence.shortfall > 2 or draws == most:
+                break
+            draws = min(math.ceil(1.5 * convergence.shortfall) * draws, most)
+        return None
+
+    def _judge(
+        self, design: Any, density: Density, mode: Mode | None, review: Callable, chains: Chains
+    ) -> tuple[Run, Convergence]:
+        review(chains.theta)
+        result, divergences = (
+            self._result(design, density, mode, chains.theta),
+            int(chains.statistics["diverging"].sum()),
+        )
+        convergence = Convergence(chain_diagnostics(result.posterior, self.spread), divergences, self.settings.effort)
         coords = {name: result.posterior[name] for name in ("chain", "draw")}
-        return Run(result, "nuts", xr.Dataset(statistics, coords), convergence.diagnostics, (convergence.finding(),))
+        statistics = xr.Dataset({name: (("chain", "draw"), x) for name, x in chains.statistics.items()}, coords)
+        return Run(result, "nuts", statistics, convergence.diagnostics, (convergence.finding(),)), convergence
 
     def _start(self, density: Density, width: float) -> np.ndarray:
         """A point more dispersed than the posterior, pulled in if it falls off a cliff."""

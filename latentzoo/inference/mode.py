@@ -10,9 +10,6 @@ from latentzoo.core.density import Density
 from latentzoo.inference.curvature import block_whitening, gaussian_at
 from latentzoo.numerics.whitening import Whitening
 
-# A mode with at least a twentieth of the best one's mass is a rival.
-RIVAL_LOG_MASS = np.log(20)
-
 
 @dataclass(frozen=True)
 class Mode:
@@ -48,7 +45,7 @@ def find_modes(
         if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < 30 + density.size / 20:
             distinct.append((height, theta))
     if exact:
-        modes = spread(lambda peak: _polish(density, *peak), distinct)
+        modes = spread(lambda peak: polish(density, *peak), distinct)
     else:
         modes = spread(lambda peak: Mode(peak[0], gaussian_at(density, peak[1])[0], regular=True), distinct)
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.log_mass))
@@ -59,7 +56,7 @@ def rivals(density: Density, modes: Sequence[Mode]) -> list[Mode]:
     best, same_answer = modes[0], density.target.same_answer
 
     def is_rival(mode: Mode) -> bool:
-        if not mode.regular or best.log_mass - mode.log_mass > RIVAL_LOG_MASS:
+        if not mode.regular or best.log_mass - mode.log_mass > density.target.rival_log_mass:
             return False
         if same_answer:
             return not same_answer(*(density.unflatten(m.whitening.center) for m in (best, mode)))
@@ -91,7 +88,7 @@ def _ascend(density: Density, start: np.ndarray, exact: bool) -> tuple[float, np
     return height, start
 
 
-def _polish(density: Density, height: float, theta: np.ndarray) -> Mode:
+def polish(density: Density, height: float, theta: np.ndarray) -> Mode:
     """Climb on in whitened coordinates until a Newton step would gain nothing."""
     for _ in range(4):
         whitening, definite = gaussian_at(density, theta)

@@ -1,4 +1,4 @@
-"""The one call of the sampler."""
+"""The No-U-Turn sampler, by nutpie."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -15,11 +15,12 @@ from latentzoo.numerics.lanes import WIDTH, accumulate, where_positive
 from latentzoo.numerics.special import LOG_2PI, log, normal_between, normal_tail
 
 FAR = 1e4
-NORMAL, BINARY, ORDINAL = range(3)
+NORMAL, BINARY, ORDINAL, CENSORED = range(4)
 
 
 def kinds(responses: Responses) -> np.ndarray:
-    return np.array([{"normal": NORMAL, "binary": BINARY, "ordinal": ORDINAL}[x.family] for x in responses.columns])
+    numbers = {"normal": NORMAL, "binary": BINARY, "ordinal": ORDINAL, "censored": CENSORED}
+    return np.array([numbers[column.family] for column in responses.columns])
 
 
 class Terms(NamedTuple):
@@ -45,11 +46,23 @@ def bounds(cell: Any, cuts: np.ndarray, first: int, end: int) -> tuple[Any, Any]
 
 
 @borrowing
+def censored(low: Any, high: Any, side: Any) -> tuple[Any, Any]:
+    return where_positive(-side, -FAR, low), where_positive(side, FAR, high)
+
+
+@borrowing
 def add_to_cuts(cell: Any, d_low: Any, d_high: Any, d_cuts: np.ndarray, first: int, end: int) -> None:
     """`d_cuts` has a lane for each cut."""
     for k in range(end - first):
         own = where_positive(0.5 - abs(cell - k), d_high, where_positive(0.5 - abs(cell - (k + 1)), d_low, 0.0))
         accumulate(d_cuts, (first + k) * WIDTH, own)
+
+
+@borrowing
+def below(z: Any) -> tuple[Any, Any]:
+    """The standard normal's probability below z, and its density there."""
+    tail, density = normal_tail(z)
+    return where_positive(z, 1.0 - tail, lanes.maximum(tail, 1e-290)), density
 
 
 @borrowing
@@ -59,23 +72,22 @@ def between(low: Any, high: Any, kind: int) -> tuple[Any, Any, Any]:
         (low_tail, low_density), (high_tail, high_density) = normal_tail(low), normal_tail(high)
         return normal_between(low, low_tail, high, high_tail), low_density, high_density
     # Only the nearer bound is finite.
-    z = where_positive(low + high, -low, high)
-    tail, density = normal_tail(z)
-    probability = where_positive(z, 1.0 - tail, lanes.maximum(tail, 1e-290))
+    probability, density = below(where_positive(low + high, -low, high))
     return probability, where_positive(low + high, density, 0.0), where_positive(low + high, 0.0, density)
 
 
 @borrowing
 def terms(low: Any, high: Any, inverse_sd: Any, kind: int) -> Terms:
     """`low` and `high` are less the propensity's mean."""
-    low, high, zero = low * inverse_sd, high * inverse_sd, lanes.full(0.0)
-    if kind == NORMAL:
-        seen = where_positive(high - low, 0.0, 1.0)
-        value = (log(zero + inverse_sd) - (low * low + LOG_2PI) * 0.5) * seen
-        return Terms(
-            value, low * seen * inverse_sd, (low * low - 1.0) * seen * inverse_sd * inverse_sd * 0.5, zero, zero
-        )
-    probability, low_density, high_density = between(low, high, kind)
-    scale = inverse_sd / probability
-    d_low, d_high = -low_density * scale, high_density * scale
-    return Terms(log(probability), -d_low - d_high, (d_low * low + d_high * high) * inverse_sd * -0.5, d_low, d_high)
+    low, high = low * inverse_sd, high * inverse_sd
+    value = d_mean = d_variance = d_low = d_high = lanes.full(0.0)
+    if kind != NORMAL:
+        probability, low_density, high_density = between(low, high, kind)
+        scale = inverse_sd / probability
+        d_low, d_high = -low_density * scale, high_density * scale
+        value, d_mean, d_variance = log(probability), -d_low - d_high, (d_low * low + d_high * high) * inverse_sd * -0.5
+    if kind in (NORMAL, CENSORED):
+        value = where_positive(high - low, value, log(lanes.full(inverse_sd)) - (low * low + LOG_2PI) * 0.5)
+        d_mean = where_positive(high - low, d_mean, low * inverse_sd)
+        d_variance = where_positive(high - low, d_variance, (low * low - 1.0) * inverse_sd * inverse_sd * 0.5)
+    return Terms(value, d_mean, d_variance, d_low, d_high)

@@ -9,6 +9,7 @@ from latentzoo.likelihoods import cells
 from latentzoo.likelihoods.responses import Responses
 from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
+from latentzoo.numerics.special import LOG_2, log
 
 
 class Explicit(NamedTuple):
@@ -68,7 +69,10 @@ def likelihood(at: Explicit, data: ExplicitData) -> tuple[float, Explicit]:
         if j >= first:
             for a in range(at.coef.shape[1]):
                 _add(mean, 0, data.regressors, a * width, at.coef[j - first, a], width)
-        own, d.intercept[j], d.sd[j] = _column(j, mean, at, data, d_cuts)
+        if data.kinds[j] == cells.BINARY:
+            own, d.intercept[j], d.sd[j] = _binary_column(j, mean, at, data, d_cuts)
+        else:
+            own, d.intercept[j], d.sd[j] = _column(j, mean, at, data, d_cuts)
         value += own
         for k in range(count):
             d.loading[j, k] = lanes.dot(mean, 0, latents, k * width, width)
@@ -99,6 +103,27 @@ def _column(
         value, d_intercept, d_variance = value + own.value, d_intercept + own.d_mean, d_variance + own.d_variance
         store(mean, i, own.d_mean)
     return total(value), total(d_intercept), 2 * at.sd[j] * total(d_variance)
+
+
+@borrowing
+def _binary_column(
+    j: int, mean: np.ndarray, at: Explicit, data: ExplicitData, d_cuts: np.ndarray
+) -> tuple[float, float, float]:
+    """The same for a vote, in half the time. The chances are multiplied, with their powers of two kept apart."""
+    cut, inverse_sd = at.cuts[data.cut_edges[j]], 1 / at.sd[j]
+    product, powers, d_intercept, d_sd = lanes.full(1.0), lanes.full(0.0), lanes.full(0.0), lanes.full(0.0)
+    for i in range(0, len(mean), WIDTH):
+        cell = load(data.cells, j * len(mean) + i)
+        sign = lanes.where_positive(cell + 0.5, (2.0 * cell - 1.0) * inverse_sd, 0.0)
+        z = sign * (load(mean, i) - cut)
+        chance, density = cells.below(z)
+        product *= lanes.where_positive(cell + 0.5, chance, 1.0)
+        whole, ratio = lanes.exponent(product), density / chance
+        product, powers = product * lanes.power_of_two(-whole), powers + whole
+        d_intercept, d_sd = d_intercept + sign * ratio, d_sd - z * ratio
+        store(mean, i, sign * ratio)
+    store(d_cuts, data.cut_edges[j] * WIDTH, -d_intercept)
+    return total(log(product) + LOG_2 * powers), total(d_intercept), total(d_sd) * inverse_sd
 
 
 @borrowing

@@ -30,6 +30,9 @@ class Response:
     labels: list[str] = field(default_factory=list)
     center: float = 0.0
     scale: float = 1.0
+    below: float | None = None
+    above: float | None = None
+    """Of a normal column, the limits at which it is censored."""
 
     @classmethod
     def normal(cls, column: pd.Series) -> Self:
@@ -64,7 +67,15 @@ class Response:
 
     @property
     def family(self) -> str:
-        return "normal" if not self.values else "binary" if len(self.values) == 2 else "ordinal"
+        if not self.values:
+            return "normal" if self.below is None and self.above is None else "censored"
+        return "binary" if len(self.values) == 2 else "ordinal"
+
+    @property
+    def limits(self) -> np.ndarray:
+        """On the standardised scale."""
+        ends = -np.inf if self.below is None else self.below, np.inf if self.above is None else self.above
+        return (np.array(ends) - self.center) / self.scale
 
     def encode(self, data: pd.DataFrame) -> np.ndarray:
         """Standardised values, or categories from 0, with NaN where missing."""
@@ -85,7 +96,7 @@ class Response:
         """The cells, in the data's units, that propensities with their errors give."""
         if self.is_graded:
             return np.take(self.values, np.sum(propensity > cuts[:, None], axis=0))
-        return self.center + self.scale * propensity
+        return np.clip(self.center + self.scale * propensity, self.below, self.above)
 
     def marginal_cuts(self, codes: np.ndarray) -> np.ndarray:
         """The normal quantiles that split the column as its cells do."""
@@ -165,6 +176,11 @@ class Responses:
     def encode(self, data: pd.DataFrame) -> np.ndarray:
         """Shape (rows, columns)."""
         return np.array([column.encode(data) for column in self.columns]).reshape(-1, len(data)).T
+
+    def censor(self, encoded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells within their limits, and -1 or 1 for those at the lower or the upper one."""
+        low, high = np.transpose([column.limits for column in self.columns])
+        return encoded.clip(low, high), 1.0 * (encoded >= high) - (encoded <= low)
 
     def draw(self, mean: np.ndarray, sd: np.ndarray, cuts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New cells, from their (rows, columns) means."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from latentzoo.core import fields
-from latentzoo.core.model import Model
+from latentzoo.core.model import KNOWN, Model
 from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError, listing, unknown
 
@@ -23,9 +23,12 @@ MODELS = {
 
 
 def model_class(name: str) -> type[Model]:
-    if name not in MODELS:
-        raise unknown("model", name, MODELS)
-    return getattr(import_module(f"latentzoo.models.{name.replace('-', '_')}"), MODELS[name])
+    """One of ours, or a user's that this process has defined."""
+    if name in MODELS:
+        return getattr(import_module(f"latentzoo.models.{name.replace('-', '_')}"), MODELS[name])
+    if name not in KNOWN:
+        raise unknown("model", name, MODELS | KNOWN)
+    return KNOWN[name]
 
 
 def from_mapping(content: Mapping[str, Any]) -> Model:

@@ -23,14 +23,16 @@ class Cumulants:
     """Each row's influence on each cumulant, in pieces of shape (cumulants, rows)."""
 
     @classmethod
-    def of(cls, centered: np.ndarray, indices: Sequence[Index]) -> Self:
-        """From columns with mean 0. Each cumulant uses the rows that have all of its columns."""
-        columns = np.ascontiguousarray(centered.T)
+    def of(cls, centered: np.ndarray, indices: Sequence[Index], weights: np.ndarray | None = None) -> Self:
+        """From columns with mean 0, and any weights with mean 1. Each cumulant uses the rows that have all of its
+        columns.
+        """
+        columns, weight = np.ascontiguousarray(centered.T), np.ones(len(centered)) if weights is None else weights
         means: dict[Index, float] = {}
 
         def mean(index: Index) -> float:
             if index not in means:
-                product = columns[list(index)].prod(axis=0)
+                product = columns[list(index)].prod(axis=0) * weight
                 means[index] = np.nansum(product) / max(np.sum(~np.isnan(product)), 1)
             return means[index]
 
@@ -50,7 +52,10 @@ class Cumulants:
 
         def pieces() -> Iterator[np.ndarray]:
             for start in range(0, len(centered), 10_000):
-                yield np.array([influence(index, columns[:, start : start + 10_000]) for index in indices])
+                yield (
+                    np.array([influence(index, columns[:, start : start + 10_000]) for index in indices])
+                    * weight[start : start + 10_000]
+                )
 
         products, seen = np.zeros((len(indices),) * 2), np.zeros(len(indices))
         for influences in pieces():

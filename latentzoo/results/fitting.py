@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import secrets
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -13,10 +14,9 @@ import xarray as xr
 
 from latentzoo.core.model import Model
 from latentzoo.core.records import Finding, Run, cell_labels
-from latentzoo.data.columns import Table, read_columns
-from latentzoo.data.frames import as_frame
+from latentzoo.data.columns import Table
 from latentzoo.diagnostics import comparison, groups, predictive
-from latentzoo.diagnostics.checks import Checks
+from latentzoo.diagnostics.checks import Checks, survey_design
 from latentzoo.errors import ConvergenceWarning, InputError, listing, unknown
 from latentzoo.numerics.intervals import describe
 from latentzoo.results import storage
@@ -76,7 +76,7 @@ class Fit:
         return Fit, (self._run, self._table)
 
     def __repr__(self) -> str:
-        how = "Laplace approximation" if self.method == "laplace" else "NUTS"
+        how = "Laplace approximation" if self.method == "laplace" else "HMC"
         state = "" if self.converged else ", NOT CONVERGED"
         return f"<Fit of {type(self.model).__name__} to {len(self.result.data)} rows by {how}{state}>"
 
@@ -137,14 +137,25 @@ class Fit:
         notes = [*self._table.notes, *self.model.notes(self.design)]
         rows = Finding("data", True, " ".join([f"Read {len(self._table.keep):,} rows.", *notes]))
         replicated = [each.finding() for each in self._comparisons]
-        return Checks((*self._run.findings, *self.model.checks(self.result), *replicated, rows))
+        return Checks(
+            (*self._run.findings, *self.model.checks(self.result), *survey_design(self.result), *replicated, rows)
+        )
 
     @cached_property
     def _comparisons(self) -> list[predictive.Comparison]:
         return predictive.compare_with_replicates(self.result)
 
-    def scores(self, data: Any = None) -> pd.DataFrame:
-        """The latent values of the fitted rows, or of new ones, with 95% intervals."""
+    def scores(self, data: Any = None, *, draws: int | None = None) -> pd.DataFrame:
+        """The latent values of the fitted rows, or of new ones, with 95% intervals.
+
+        Args:
+            draws: Instead, this many plausible values of each, as NAME_1 and so on. Unlike scores, they are drawn
+                given all of a row's cells, so an analysis that is pooled over them is not attenuated.
+        """
+        if draws is not None:
+            if not (isinstance(draws, Integral) and draws >= 1):
+                raise InputError(f"`draws` must be a whole number of at least 1, not {draws!r}.")
+            return self._per_row(partial(self.model.draw_scores, count=draws), data)
         return self._scores.copy() if data is None else self._per_row(self.model.scores, data)
 
     @cached_property
@@ -158,7 +169,7 @@ class Fit:
     def _per_row(self, compute: Any, data: Any) -> pd.DataFrame:
         model, table = self.model, self._table
         if data is not None:
-            table = read_columns(as_frame(data), model.roles(), model.id, model.levels, model.missing, table.used)
+            table = model.read_new(data, table.used)
         rows = table.align(compute(self.result, None if data is None else table.used))
         rows.attrs["notes"] = table.notes
         return rows
@@ -182,9 +193,9 @@ class Fit:
         from latentzoo.results.figures import draw
 
         own = self.model.plots()
-        if name is None or name in own:
+        if name in own or (name is None and own):
             return draw(own[name or next(iter(own))], self.result)
-        if name not in self.plots:
+        if (name or "predictive") not in self.plots:
             raise unknown("plot", name, self.plots)
         return draw(predictive.plot, self._comparisons)
 

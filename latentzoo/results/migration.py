@@ -6,6 +6,12 @@ from typing import Any
 import numpy as np
 
 from latentzoo.core.records import Draws
+from latentzoo.priors import Prior
+
+
+def format_1_priors(model: Any) -> dict[str, Prior]:
+    """The defaults of that time that have since changed."""
+    return {}
 
 
 def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:

@@ -3,7 +3,7 @@
 import io
 import os
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
@@ -36,6 +36,8 @@ class _Header:
     notes: tuple[str, ...]
     parameters: list[str]
     index_names: list[Any]
+    priors: dict[str, Any] | None = None
+    """Every one that was in force, since defaults may change. Format 1 has none."""
 
 
 def inference_data(run: Run) -> xr.DataTree:
@@ -57,6 +59,7 @@ def write(run: Run, table: Table, path: str | os.PathLike) -> None:
         table.notes,
         list(result.draws),
         [name if isinstance(name, str | int | None) else str(name) for name in table.index.names],
+        fields.to_mapping(result.model, every_prior=True)["priors"],
     )
     tree = inference_data(run)
     tree.attrs |= {
@@ -109,6 +112,9 @@ def read(path: str | os.PathLike) -> tuple[Run, Table]:
 def _restore(tree: xr.DataTree) -> tuple[Run, Table]:
     header = msgspec.json.decode(tree.attrs["header"], type=_Header)
     model = registry.from_mapping(header.model)
+    in_force = registry.from_mapping(header.model | {"priors": header.priors or migration.format_1_priors(model)})
+    changed = {name: prior for name, prior in in_force.priors.items() if prior != model.prior(name)}
+    model = replace(model, priors={**changed, **model.priors})
     (design_type,) = get_args(type(model).__orig_bases__[0])  # type: ignore[attr-defined]
 
     frame, rows = (pd.read_parquet(io.BytesIO(tree["data"][name].to_numpy())) for name in ("columns", "rows"))

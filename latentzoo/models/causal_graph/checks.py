@@ -110,7 +110,9 @@ def source_tests(result: Result[CausalGraph, Design]) -> list[Test]:
     structure, sample = Structure.of(result.model), thin(result.draws, 16)
     layout, mixings = structure.layout, structure.layout.loadings(sample["weight_raw"], sample["noise_sd_raw"])[1]
     generic = layout.loadings(structure.graph.weights[*layout.edges.T], np.ones(sample["noise_sd_raw"].shape[1]))[1]
-    return tests(result.design.adjusted.complete(result.data), generic, mixings, result.design.cumulants.given.tolist())
+    return tests(
+        result.design.adjusted.rows(result.data).independent, generic, mixings, result.design.cumulants.given.tolist()
+    )
 
 
 def _cumulant_faults(result: Result[CausalGraph, Design], fitted: CumulantFit) -> list[str]:
@@ -139,7 +141,7 @@ def _cumulant_faults(result: Result[CausalGraph, Design], fitted: CumulantFit) -
 
 
 def _kurtosis_draws(result: Result[CausalGraph, Design], fitted: CumulantFit) -> np.ndarray:
-    evidence = packing.evidence_for_estimates(result.design.adjusted.complete(result.data), fitted.given)[0]
+    evidence = packing.evidence_for_estimates(result.design.adjusted.rows(result.data), fitted.given)[0]
     packed, rng = packing.GraphData(*evidence, *Structure.of(result.model).layout), result.rng()
     shapes = [kernel.drawn_shapes(point, packed, rng)[0] for point in points(thin(result.draws, 400))]
     return np.reshape(shapes, (len(shapes), 2, -1))[:, 1] * evidence.shape_sd[1]
@@ -150,7 +152,7 @@ def _curves(result: Result[CausalGraph, Design]) -> list[str]:
 
     An instrument's edge is spared: its shape does not bear on the effect that it identifies.
     """
-    values, counts = result.design.adjusted.complete(result.data), count_values(result.model, result.data)
+    values, counts = result.design.adjusted.rows(result.data).independent, count_values(result.model, result.data)
     graph = Structure.of(result.model).graph
     inexact = np.pad(graph.measured, (0, len(graph.edges) - graph.columns), constant_values=True)
     stages = [x.two_stage for x in assessed(result) if x.two_stage]

@@ -33,9 +33,9 @@ def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.rando
         )
 
     assert design.cumulants
-    structure, values = Structure.of(model), design.adjusted.complete(data)
-    evidence = packing.evidence_for_estimates(values, design.cumulants.given)[0]
-    layout, correlation = structure.layout, np.corrcoef(values.T)
+    structure, rows = Structure.of(model), design.adjusted.rows(data)
+    evidence = packing.evidence_for_estimates(rows, design.cumulants.given)[0]
+    layout, correlation = structure.layout, np.corrcoef(rows.values.T)
     others = (best_fit(evidence, layout, [random_start(structure.graph.edges, correlation, rng)]) for _ in range(6))
 
     def same_answer(one: Point, other: Point) -> bool:

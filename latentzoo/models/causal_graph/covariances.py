@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg
 
 from latentzoo.compiler.jit import kernel
+from latentzoo.models.causal_graph.adjustment import Rows
 from latentzoo.models.causal_graph.descent import RIDGE, random_start
 from latentzoo.models.causal_graph.layout import PathModel
 from latentzoo.models.causal_graph.paths import STEP
@@ -72,15 +73,13 @@ def regressions(covariance: np.ndarray, order: np.ndarray) -> np.ndarray:
     return np.concatenate([-to_residuals[..., *np.tril_indices(len(order), -1)], np.log(variances)], axis=-1)
 
 
-def fit_paths(paths: PathModel, values: np.ndarray, leverage: np.ndarray, rng: np.random.Generator) -> PathFit:
-    """From centred rows, and their leverage in the regression that adjusted them.
-
-    The estimate takes normal theory's weights, which makes it least squares wherever that applies. Weights estimated
+def fit_paths(paths: PathModel, rows: Rows, rng: np.random.Generator) -> PathFit:
+    """The estimate takes normal theory's weights, which makes it least squares wherever that applies. Weights estimated
     from fourth moments would be noisy, and would let a misfit in one equation into the others.
     """
-    rows, covariance = len(values), values.T @ values / len(values)
+    covariance = rows.values.T @ rows.values / len(rows.values)
     sample = regressions(covariance, paths.order)
-    normal, influence = _sampling_error(values[:, paths.order], leverage)
+    normal, influence = _sampling_error(rows.values[:, paths.order], rows.leverage, rows.survey.weights)
     whitener = np.linalg.inv(np.linalg.cholesky(normal)).T
 
     def residuals(at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,17 +97,19 @@ def fit_paths(paths: PathModel, values: np.ndarray, leverage: np.ndarray, rng: n
     # Without the covariance between what the parameters can absorb and the rest, the best weighting leaves the
     # estimate where it is, and gives it the sandwich's variance.
     influence, basis = influence @ whitener, np.linalg.qr(slopes.T)[0]
-    along = influence @ basis @ basis.T
-    robust = along.T @ along + (influence - along).T @ (influence - along)
-    shrinkage = min((len(sample) / rows) ** 2 + 1e-3, 0.5)
-    again = np.linalg.inv(np.linalg.cholesky((1 - shrinkage) * robust + shrinkage * np.eye(len(sample)))).T
+    summed = rows.by_cluster(influence)
+    along = summed @ basis @ basis.T
+    robust = along.T @ along + (summed - along).T @ (summed - along)
+    shrinkage = min((len(sample) / len(summed)) ** 2 + 1e-3, 0.5)
+    usual = np.diag(np.maximum(np.diag(robust), 1) if len(summed) < len(influence) else np.ones(len(sample)))
+    again = np.linalg.inv(np.linalg.cholesky((1 - shrinkage) * robust + shrinkage * usual)).T
     gap, slopes = gap @ again, slopes @ again
     data = Sample(sample, whitener @ again)
     variance = np.linalg.inv(slopes @ slopes.T + RIDGE * np.eye(paths.size))
     return PathFit(data, solutions, variance, float(gap @ gap), influence @ again)
 
 
-def _sampling_error(values: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sampling_error(values: np.ndarray, leverage: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The regressions' covariance under normality, and how far leaving out each row would move them."""
     rows, size = values.shape
     covariance = values.T @ values / rows
@@ -121,7 +122,7 @@ def _sampling_error(values: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarra
         blocks.append(variances[i] * inverse)
         influences.append(per_residual * (residuals[:, i] / left)[:, None])
     normal = scipy.linalg.block_diag(*blocks, 2 / rows * np.eye(size))
-    return normal, np.hstack([*influences, (residuals**2 / variances - 1) / rows])
+    return normal, np.hstack([*influences, (residuals**2 / variances - weights[:, None]) / rows])
 
 
 def _start(paths: PathModel, covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from latentzoo.errors import InputError, listing
-from latentzoo.models.causal_graph.adjustment import Adjusted
+from latentzoo.models.causal_graph.adjustment import Adjusted, Rows
 from latentzoo.models.causal_graph.covariances import PathFit, fit_paths
 from latentzoo.models.causal_graph.descent import Solution, best_fit, random_start
 from latentzoo.models.causal_graph.gaussianity import gaussian_directions
@@ -78,7 +78,7 @@ class Design:
 
     def fit_paths(self, data: pd.DataFrame, rng: np.random.Generator) -> PathFit:
         assert self.covariances
-        return fit_paths(self.covariances.paths, self.adjusted.complete(data), self.adjusted.leverage(data), rng)
+        return fit_paths(self.covariances.paths, self.adjusted.rows(data), rng)
 
 
 def count_values(model: CausalGraph, data: pd.DataFrame) -> np.ndarray:
@@ -93,12 +93,15 @@ def count_values(model: CausalGraph, data: pd.DataFrame) -> np.ndarray:
 
 def learn(model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator, starts: Sequence[Solution] = ()) -> Design:
     """`starts` are fits to the cumulants that are already known."""
-    structure, adjusted = Structure.of(model), Adjusted.learn(data, model.columns, model.covariates)
-    values, counts, plain = adjusted.complete(data), count_values(model, data), structure.by_covariances
-    notes = _notes(model, structure, len(data) - len(values))
+    structure, adjusted = (
+        Structure.of(model),
+        Adjusted.learn(data, model.columns, model.covariates, *model.survey_columns),
+    )
+    rows, counts, plain = adjusted.rows(data), count_values(model, data), structure.by_covariances
+    notes = _notes(model, structure, len(data) - len(rows.values))
     caused = structure.graph.edges[: len(counts)].any(axis=1)
     wanted = model.moments == "higher" or (model.moments is None and not plain.all())
-    obstacle = _obstacle(np.array(model.columns)[caused & (counts == 2)], len(values)) if wanted else ""
+    obstacle = _obstacle(np.array(model.columns)[caused & (counts == 2)], rows.survey.clusters) if wanted else ""
     if obstacle and (model.moments == "higher" or not plain.any()):
         cure = (
             'Leave out moments="higher".' if plain.any() else "Add an instrument: covariances identify no effect here."
@@ -112,9 +115,9 @@ def learn(model: CausalGraph, data: pd.DataFrame, rng: np.random.Generator, star
     covariances = cumulants = None
     if wanted and not obstacle:
         coarse = ~caused & ~structure.graph.measured & (counts <= COARSE)
-        cumulants = _fit_cumulants(structure, values, np.flatnonzero(coarse & ~coarse.all()), starts, rng)
+        cumulants = _fit_cumulants(structure, rows, np.flatnonzero(coarse & ~coarse.all()), starts, rng)
     if plain.any() or not cumulants:
-        covariances = _fit_covariances(structure, values, adjusted.leverage(data), rng)
+        covariances = _fit_covariances(structure, rows, rng)
     return Design(adjusted, 4 if cumulants else 2, covariances, cumulants, notes)
 
 
@@ -125,32 +128,30 @@ def _obstacle(binary: np.ndarray, rows: int) -> str:
             f"{listing(binary)} is binary but has parents, so its noise is not independent, as higher cumulants need."
         )
     if rows < LEAST_CUMULANT_ROWS:
-        return f"{rows} rows are complete, and higher cumulants need at least {LEAST_CUMULANT_ROWS}."
+        return f"Higher cumulants need {LEAST_CUMULANT_ROWS} complete rows or clusters, and there are {rows}."
     return ""
 
 
 def _fit_cumulants(
-    structure: Structure, values: np.ndarray, given: np.ndarray, known: Sequence[Solution], rng: np.random.Generator
+    structure: Structure, rows: Rows, given: np.ndarray, known: Sequence[Solution], rng: np.random.Generator
 ) -> CumulantFit:
-    sample, correlation = evidence_for_estimates(values, given)[0], values.T @ values / len(values)
+    sample, correlation = evidence_for_estimates(rows, given)[0], rows.values.T @ rows.values / len(rows.values)
     starts = [random_start(structure.graph.edges, correlation, rng) for _ in range(STARTS)]
     solution = best_fit(sample, structure.layout, [*((s.weights, s.sd) for s in known), *starts], 100)
     misfit = Misfit(solution.misfit, len(sample.order) - count_parameters(structure.layout))
-    return CumulantFit(given, gaussian_directions(values, given), solution, misfit)
+    return CumulantFit(given, gaussian_directions(rows.independent, given), solution, misfit)
 
 
-def _fit_covariances(
-    structure: Structure, values: np.ndarray, leverage: np.ndarray, rng: np.random.Generator
-) -> CovarianceFit:
+def _fit_covariances(structure: Structure, rows: Rows, rng: np.random.Generator) -> CovarianceFit:
     """Where effects of columns are at stake, a hidden variable stays one only if the data clearly bear it out."""
     paths = weakest(structure.graph)
-    found, parents = fit_paths(paths, values, leverage, rng), paths.layout.edges[:, 1]
+    found, parents = fit_paths(paths, rows, rng), paths.layout.edges[:, 1]
     unclear = paths.point(found.solutions[0] ** 2 < LEAST_F * np.diag(found.variance))["weight_raw"]
     refuted = Misfit(found.misfit, found.freedom).p_value < 0.05
     doubtful = parents[(parents >= structure.graph.columns) & (unclear | refuted)].tolist()
     if doubtful and structure.effects:
         paths = weakest(structure.graph, doubtful)
-        found = fit_paths(paths, values, leverage, rng)
+        found = fit_paths(paths, rows, rng)
     return CovarianceFit(paths, Misfit(found.misfit, found.freedom))
 
 

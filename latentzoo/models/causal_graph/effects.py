@@ -131,7 +131,7 @@ class Effect:
 @once
 def assessed(result: Result[CausalGraph, Design]) -> list[Effect]:
     model, design, structure = result.model, result.design, Structure.of(result.model)
-    values, leverage = design.adjusted.complete(result.data), design.adjusted.leverage(result.data)
+    rows = design.adjusted.rows(result.data)
     size, whole = len(model.columns), path_model(structure.graph)
     at = whole.point(generic(whole))
     weights, covariance = whole.layout.weights(at["weight_raw"])[:size, :size], whole.covariances(at).seen
@@ -163,7 +163,7 @@ def assessed(result: Result[CausalGraph, Design]) -> list[Effect]:
             plain = Equation(e.effect, regressors, regressors)
         if equation and e.values == 1:
             two_stage = equation if equation.instrumented else None
-            reduced = two_stage and ReducedForm.of(two_stage, values, leverage)
+            reduced = two_stage and ReducedForm.of(two_stage, rows)
         elif e.rests_on == "covariances" or (design.cumulants and design.cumulants.gaussian > 1):
             edges, known = by_covariances("path_weight_raw" if e.rests_on == "covariances" else "whole")
             lost = structure.covariances_identify[e.kind, e.effect, e.cause] and not known[e.kind, e.effect, e.cause]

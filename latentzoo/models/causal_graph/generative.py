@@ -54,7 +54,7 @@ def _normal_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> An
     assert paths
     p = declare(parameters(model, design), path_starts(paths, design.fit_paths(data, np.random.default_rng(0)))[0])
     pm.modelcontext(None).add_coord("column", model.columns)
-    values = design.adjusted.complete(data)
+    values = design.adjusted.rows(data).values
     pm.MvNormal(
         "columns",
         np.zeros(len(model.columns)),
@@ -70,7 +70,7 @@ def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> A
     import pytensor.tensor as pt
 
     assert design.cumulants
-    structure, values, story = Structure.of(model), design.adjusted.complete(data), pm.modelcontext(None)
+    structure, values, story = Structure.of(model), design.adjusted.rows(data).values, pm.modelcontext(None)
     layout, size, point = structure.layout, len(model.columns), start(structure.layout, design.cumulants.solution)
     true, seen = layout.loadings(point["weight_raw"], point["noise_sd_raw"])
     sources = values @ np.linalg.pinv(seen).T
@@ -147,7 +147,7 @@ def covariances(model: CausalGraph, design: Design, data: pd.DataFrame, draws: P
     true, seen = Structure.of(model).layout.loadings(draws["weight_raw"], draws["noise_sd_raw"])
     sources, given = np.eye(true.shape[-1]), design.cumulants.given
     if len(given) > 1:
-        sources[np.ix_(given, given)] = np.corrcoef(design.adjusted.complete(data)[:, given].T)
+        sources[np.ix_(given, given)] = np.corrcoef(design.adjusted.rows(data).values[:, given].T)
     return Covariances(true @ sources @ true.mT, seen @ sources @ seen.mT)
 
 

@@ -38,6 +38,8 @@ class CausalGraph(Model[Design]):
         forbidden: Edges that are known not to exist, likewise.
         moments: By default, each effect rests on covariances if they identify it, and otherwise on cumulants
             up to the fourth, which need independent noises. "covariances" or "higher" uses those for all.
+        weights: A column of survey weights.
+        cluster: A column that names each row's sampling cluster.
     """
 
     observed: Sequence[str] = ()
@@ -48,9 +50,12 @@ class CausalGraph(Model[Design]):
     required: Sequence[str] = ()
     forbidden: Sequence[str] = ()
     moments: Literal["covariances", "higher"] | None = None
+    weights: str | None = None
+    cluster: str | None = None
 
     name = "causal-graph"
     column_fields = ("observed", "measured", "covariates")
+    predictor_fields = ("covariates",)
     default_priors: ClassVar[Mapping[str, Prior]] = {
         "weight": Prior("Normal", sigma=1.5),
         "noise_sd": Prior("Gamma", alpha=2, beta=3),
@@ -84,8 +89,8 @@ class CausalGraph(Model[Design]):
             higher cumulants need independent ones. An effect is identified if all graphs with the same mixing
             matrix and the fewest edges agree on it. The source priors serve `build` only."""
 
-    def roles(self) -> list[tuple[str, Role]]:
-        return [*((name, "measured") for name in self.columns), *((name, "predictor") for name in self.covariates)]
+    def columns_used(self) -> list[tuple[str, Role]]:
+        return [(name, "measured") for name in self.columns]
 
     def tables(self) -> dict[str, Callable]:
         return {"effects": results.effects, "members": results.members, "sources": results.sources}
@@ -103,7 +108,6 @@ class CausalGraph(Model[Design]):
     intervals = results.intervals
     answer = results.answer
     checks = checks.checks
-    notes = results.notes
     scores = latents.scores
     predict = latents.predict
     for_comparison = predictive.for_comparison

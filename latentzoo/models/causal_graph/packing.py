@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentzoo.models.causal_graph.adjustment import Rows
 from latentzoo.numerics.cumulants import Cumulants
 
 
@@ -34,17 +35,23 @@ class GraphData(NamedTuple):
     sizes: np.ndarray
 
 
-def _cumulants(values: np.ndarray, given: np.ndarray) -> Cumulants:
+def _cumulants(sample: Rows, given: np.ndarray) -> Cumulants:
     """Those that the columns would have if the `given` roots were uncorrelated normals.
 
     The cumulants of a root with few values are functions of each other, and those that it shares with other columns
     repeat its slopes. So such roots enter only through their slopes, and the rest through their residuals.
     """
+    values, weights = sample.centred, sample.survey.weights
     (rows, size), roots = values.shape, values[:, given]
-    rest, per_residual = np.setdiff1d(range(size), given).tolist(), rows * np.linalg.pinv(roots).T
+    rest, per_residual = (
+        np.setdiff1d(range(size), given).tolist(),
+        rows * weights[:, None] * roots @ np.linalg.inv(roots.T * weights @ roots),
+    )
     slopes = per_residual.T @ values / rows
     residuals = values - roots @ slopes
-    own = Cumulants.of(residuals, list(chain(*(combinations_with_replacement(rest, order) for order in (2, 3, 4)))))
+    own = Cumulants.of(
+        residuals, list(chain(*(combinations_with_replacement(rest, order) for order in (2, 3, 4)))), weights
+    )
     if not len(given):
         return own
     crossed, fixed = (
@@ -70,9 +77,8 @@ def _cumulants(values: np.ndarray, given: np.ndarray) -> Cumulants:
     return Cumulants([*own.indices, *crossed, *fixed], np.concatenate(found), covariance, rows, pieces)
 
 
-def evidence(values: np.ndarray, given: np.ndarray) -> Evidence:
-    """From standardised, complete rows."""
-    return _evidence(values, _cumulants(values, given))
+def evidence(rows: Rows, given: np.ndarray) -> Evidence:
+    return _evidence(rows.centred, _cumulants(rows, given))
 
 
 def _evidence(values: np.ndarray, sample: Cumulants) -> Evidence:
@@ -89,17 +95,17 @@ def _evidence(values: np.ndarray, sample: Cumulants) -> Evidence:
     )
 
 
-def evidence_for_estimates(values: np.ndarray, given: np.ndarray) -> tuple[Evidence, np.ndarray]:
+def evidence_for_estimates(rows: Rows, given: np.ndarray) -> tuple[Evidence, np.ndarray]:
     """A few extreme rows make up most of a fourth cumulant's variance, so weights from the same rows are overconfident
     and discount those rows. This takes the jackknife's covariance instead, and gives each row back its leverage.
 
     Also returns each row's part in the whitened cumulants' error, of shape (rows, cumulants).
     """
-    sample = _cumulants(values, given)
+    values, sample = rows.centred, _cumulants(rows, given)
     found = _evidence(values, sample)
     parts = np.vstack([piece.T @ found.whitener for piece in sample.influences()]) / len(values)
-    left_out = parts / np.maximum(1 - np.sum(parts**2, axis=1, keepdims=True), 0.1)
+    left_out = rows.by_cluster(parts / np.maximum(1 - np.sum(parts**2, axis=1, keepdims=True), 0.1))
     again = np.linalg.inv(np.linalg.cholesky(np.eye(len(found.order)) + left_out.T @ left_out - parts.T @ parts)).T
     leverage = np.sum((left_out @ again) ** 2, axis=1)
-    whitened = (found.whitened + leverage @ parts) @ again
+    whitened = (found.whitened + leverage @ rows.by_cluster(parts)) @ again
     return found._replace(whitener=found.whitener @ again, whitened=whitened), parts @ again

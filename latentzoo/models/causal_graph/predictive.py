@@ -29,7 +29,7 @@ type Errors = tuple[np.ndarray, Callable[[Point], np.ndarray]]
 def predictive(model: CausalGraph, design: Design, data: pd.DataFrame) -> Predictive:
     """Replicates have normal noises or, under higher cumulants, gamma ones with the fitted skews."""
     adjusted, complete = design.adjusted, design.adjusted.is_complete(data)
-    values = adjusted.complete(data)
+    values = adjusted.rows(data).centred
     errors = cache(lambda: (_regression_errors if design.sampled_paths else _cumulant_errors)(model, design, data))
 
     def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
@@ -89,7 +89,7 @@ def _regression_errors(model: CausalGraph, design: Design, data: pd.DataFrame) -
 
 def _cumulant_errors(model: CausalGraph, design: Design, data: pd.DataFrame) -> Errors:
     assert design.cumulants
-    evidence, influences = packing.evidence_for_estimates(design.adjusted.complete(data), design.cumulants.given)
+    evidence, influences = packing.evidence_for_estimates(design.adjusted.rows(data), design.cumulants.given)
     packed, rng = packing.GraphData(*evidence, *Structure.of(model).layout), np.random.default_rng(0)
     return influences, lambda point: kernel.drawn_shapes(point, packed, rng)[1]
 

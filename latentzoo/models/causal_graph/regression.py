@@ -10,6 +10,7 @@ import scipy.optimize
 from scipy.special import chdtri
 
 from latentzoo.identification.graphs import ZERO
+from latentzoo.models.causal_graph.adjustment import Rows
 
 
 class Equation(NamedTuple):
@@ -24,14 +25,15 @@ class Equation(NamedTuple):
     def instrumented(self) -> bool:
         return not set(self.regressors) <= set(self.instruments)
 
-    def estimate(self, values: np.ndarray, absorbed: int) -> tuple[float, float]:
-        """The cause's coefficient and its robust (HC1) standard error. `absorbed` regressors are already taken out."""
+    def estimate(self, rows: Rows) -> tuple[float, float]:
+        """The cause's coefficient and its robust (HC1) standard error."""
+        values, absorbed = rows.values, 1 + rows.covariates.shape[1]
         x, z, y = values[:, self.regressors], values[:, self.instruments], values[:, self.outcome]
         fitted = z @ np.linalg.solve(z.T @ z, z.T @ x)
         influence = np.linalg.pinv(fitted.T @ fitted) @ fitted.T
         coef = influence @ y
-        correction = len(y) / (len(y) - absorbed - len(coef))
-        return coef[0], float(np.linalg.norm(influence[0] * (y - x @ coef)) * correction**0.5)
+        correction = (len(y) - 1) / (len(y) - absorbed - len(coef)) * rows.survey.clusters / (rows.survey.clusters - 1)
+        return coef[0], float(np.linalg.norm(rows.survey.sums(influence[0] * (y - x @ coef))) * correction**0.5)
 
 
 def equation_for(
@@ -78,7 +80,8 @@ class ReducedForm:
     """(instruments, columns, instruments, columns), by the jackknife."""
 
     @classmethod
-    def of(cls, equation: Equation, values: np.ndarray, leverage: np.ndarray) -> Self:
+    def of(cls, equation: Equation, rows: Rows) -> Self:
+        values, leverage = rows.values, rows.leverage
         cause, *others = equation.regressors
         excluded = [k for k, j in enumerate(equation.instruments) if j not in others]
         columns = [equation.outcome, cause, *(j for j in others if j not in equation.instruments)]
@@ -86,6 +89,7 @@ class ReducedForm:
         per_residual = z @ np.linalg.inv(z.T @ z)
         coef, left = per_residual.T @ y, np.maximum(1 - leverage - np.sum(per_residual * z, axis=1), 0.1)
         influence = per_residual[:, excluded, None] * ((y - z @ coef) / left[:, None])[:, None]
+        influence = rows.by_cluster(influence.reshape(len(z), -1)).reshape(-1, *influence.shape[1:])
         return cls(coef[excluded], np.tensordot(influence, influence, (0, 0)))
 
     @property

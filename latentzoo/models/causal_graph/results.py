@@ -52,7 +52,7 @@ def effects(result: Result[CausalGraph, Design]) -> pd.DataFrame:
     squares (tsls) with robust errors. An effect that differs between members of the class has a row for each value.
     """
     model, design, structure = result.model, result.design, Structure.of(result.model)
-    values, absorbed = design.adjusted.complete(result.data), 1 + len(design.adjusted.predictors.terms)
+    sample = design.adjusted.rows(result.data)
     gaussian, rows = design.cumulants is not None and design.cumulants.gaussian > 1, []
     for effect in assessed(result):
         e = effect.estimate
@@ -71,7 +71,7 @@ def effects(result: Result[CausalGraph, Design]) -> pd.DataFrame:
                 *(
                     e.unit * number
                     for equation in (effect.least_squares, effect.two_stage)
-                    for number in (equation.estimate(values, absorbed) if equation else (np.nan, np.nan))
+                    for number in (equation.estimate(sample) if equation else (np.nan, np.nan))
                 ),
                 effect.reduced.first_stage_f() if effect.reduced else np.nan,
             ]
@@ -103,10 +103,6 @@ def _value(rows: pd.DataFrame) -> str:
     if len(rows) > 1:
         return f"{values}, and the data cannot say which"
     return values if first.identified else f"{values}, but this is not identified"
-
-
-def notes(model: CausalGraph, design: Design) -> list[str]:
-    return design.notes
 
 
 def members(result: Result[CausalGraph, Design]) -> pd.DataFrame:

@@ -81,7 +81,7 @@ class FunctionalFactors(Model[Design]):
             if its pure channels all but follow a line.
             It has mean 0 and variance 1 over the rows, and rises with its most nearly linear channel."""
 
-    def roles(self) -> list[tuple[str, Role]]:
+    def columns_used(self) -> list[tuple[str, Role]]:
         subject: list[tuple[str, Role]] = [(self.subject, "subject")] if self.subject else []
         return [*((name, "measured") for name in self.channels), (self.time, "time"), *subject]
 

@@ -47,6 +47,7 @@ class GroupedOutcomes(Model[Design]):
 
     name = "grouped-outcomes"
     column_fields = ("domains", "exposure", "covariates")
+    predictor_fields = ("exposure", "covariates")
     integrated = ("domain_effect", "intercept", "baseline_coef")
     default_priors: ClassVar[Mapping[str, Prior]] = {
         "domain_effect": Prior("Normal", sigma=1),
@@ -115,11 +116,8 @@ class GroupedOutcomes(Model[Design]):
         }
         return [name for name in self.default_priors if not absent.get(name)]
 
-    def roles(self) -> list[tuple[str, Role]]:
-        return [
-            *((name, "measured") for name in [*self.outcomes, *dict.fromkeys(self.baseline.values())]),
-            *((name, "predictor") for name in [*self.exposure, *self.covariates]),
-        ]
+    def columns_used(self) -> list[tuple[str, Role]]:
+        return [(name, "measured") for name in [*self.outcomes, *dict.fromkeys(self.baseline.values())]]
 
     def tables(self) -> dict[str, Callable]:
         effects = {"effects": results.effects, "separate": results.separate}
@@ -145,7 +143,6 @@ class GroupedOutcomes(Model[Design]):
     quantities = results.quantities
     answer = results.answer
     checks = checks.checks
-    notes = results.notes
     scores = latents.scores
     predict = latents.predict
     parameters = predictive.parameters

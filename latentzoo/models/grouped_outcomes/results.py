@@ -113,10 +113,6 @@ def answer(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design]) -> s
     return " ".join(sentences)
 
 
-def notes(model: GroupedOutcomes, design: Design) -> list[str]:
-    return design.notes
-
-
 def effects(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     """Domain, total and direct effects, in the data's units and standardised (ending in _std): in the target's
     sds, per sd of the predictor or, if that has two values, from one to the other.

@@ -29,13 +29,6 @@ def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Findin
         findings.append(Finding("grid", not advice, message + advice))
     if result.design.outcome and result.design.outcome.is_graded:
         findings.append(_separation(result))
-    if model.quasi:
-        count = result.data[model.cluster].nunique() if model.cluster else len(result.data)
-        advice = "" if count >= 20 else " With so few, they are rough."
-        unit = "clusters" if model.cluster else "weighted rows"
-        findings.append(
-            Finding("survey design", not advice, f"Intervals use the sandwich over {count:,} {unit}.{advice}")
-        )
     return findings
 
 

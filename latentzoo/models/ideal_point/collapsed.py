@@ -14,7 +14,7 @@ from latentzoo.core.records import Draws, Point, Sandwich, Target, packed, point
 from latentzoo.identification import orient, signs
 from latentzoo.likelihoods import explicit, grid, grid_packing
 from latentzoo.likelihoods.grid_packing import MOST_NODES, Grid, GridData
-from latentzoo.models.ideal_point.design import Design, rough_trait, row_weights, survey
+from latentzoo.models.ideal_point.design import Design, rough_trait
 from latentzoo.models.ideal_point.generative import parameters, start, trait_regression
 from latentzoo.numerics.standardise import loose_log_prior, standardise_draws
 from latentzoo.priors import Parameter
@@ -33,7 +33,7 @@ def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random
     point = start(design, data)
     if design.explicit:
         return _with_explicit_traits(model, design, data, point)
-    starts, weights = [point], row_weights(model, data)
+    starts, weights = [point], model.row_weights(data)
     for _ in range(2):
         # A second trait in the items would show as a second mode, with other items in the lead.
         shaken = point["discrimination_raw"] * rng.lognormal(0, 1, len(design.items)).clip(max=2)
@@ -45,7 +45,7 @@ def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random
         on_grid(design, data, design.grid, weights)[0],
         starts,
     )
-    if not (sampled := survey(model, data)):
+    if not (sampled := model.survey(data)):
         return found
     rows = pointwise(design, data, design.grid)
     return replace(found, sandwich=Sandwich(lambda point: np.bincount(sampled.cluster, weights * rows(point))))
@@ -117,7 +117,7 @@ def pointwise(design: Design, data: pd.DataFrame, nodes: Grid) -> Pointwise:
 def grid_errors(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws) -> tuple[float, float]:
     """The sd over draws of the change in log-likelihood from a finer grid, and from a wider one."""
     rows, reach, nodes = (
-        on_grid(design, data, design.grid, row_weights(model, data))[0],
+        on_grid(design, data, design.grid, model.row_weights(data))[0],
         design.grid.reach,
         design.grid.nodes,
     )

@@ -12,8 +12,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr
 
-from latentzoo.core.records import Survey
-from latentzoo.data.column import MOST_CATEGORIES, all_real, as_numbers
+from latentzoo.data.column import MOST_CATEGORIES, all_real
 from latentzoo.data.columns import declared_for
 from latentzoo.data.predictors import Predictors
 from latentzoo.errors import InputError, listing
@@ -75,23 +74,6 @@ def require_items(count: int, outcome: str | None, why: str = "") -> None:
         raise InputError(f"`items` has {count} columns, and the limit is {MOST_ITEMS:,}. Use a subset.")
 
 
-def row_weights(model: IdealPoint, data: pd.DataFrame) -> np.ndarray:
-    """With mean 1."""
-    if model.weights is None:
-        return np.ones(len(data))
-    weights = as_numbers(data[model.weights])
-    if weights.min() < 0 or weights.max() == 0:
-        raise InputError(f"The weights in {model.weights!r} include {weights.min():g}. They must be positive.")
-    return weights / weights.mean()
-
-
-def survey(model: IdealPoint, data: pd.DataFrame) -> Survey | None:
-    if not model.quasi:
-        return None
-    cluster = pd.factorize(data[model.cluster], sort=True)[0] if model.cluster else np.arange(len(data))
-    return Survey(row_weights(model, data), cluster)
-
-
 def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     """A standardised weighted mean of each row's answers."""
     score = standardised(codes) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
@@ -107,15 +89,14 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
             "with "
             f"`weights` or `cluster`, {MOST_SUMMED_ITEMS:,} items. Use a subset."
         )
-    weights = row_weights(model, data)
+    weights = model.row_weights(data)
     columns = [Response.graded(data[name]) for name in model.items]
     items = [item for item in columns if len(item.values) > 1]
     unanimous = [item.name for item in columns if len(item.values) < 2]
     require_items(len(items), model.outcome, f" that vary, since all rows agree on {listing(unanimous)}")
     if model.anchor in unanimous:
         raise InputError(f"All rows agree on the anchor {model.anchor!r}. Choose another item.")
-    if model.cluster and data[model.cluster].nunique() < 5:
-        raise InputError(f"{model.cluster!r} has fewer than 5 clusters, too few for intervals. Make it a covariate.")
+    model.survey(data)
 
     names, codes = [item.name for item in items], Responses(items).encode(data)
     outcome = Response.learn(data[model.outcome], model.family) if model.outcome else None

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.core.records import Point
-from latentzoo.errors import InputError
 from latentzoo.identification import signs
 from latentzoo.likelihoods.responses import Responses
 from latentzoo.models.ideal_point.design import Design, rough_loadings, rough_trait
@@ -30,8 +29,6 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
     import pymc as pm
     import pytensor.tensor as pt
 
-    if model.quasi:
-        raise InputError("A survey design has no generative story. Build the model without `weights` and `cluster`.")
     items, outcome = Responses(design.items), design.outcome
     with pm.Model(coords={"row": range(len(data)), "covariate": design.predictors.terms}) as story:
         covariates = pm.Data("covariates", design.predictors.matrix(data), dims=("row", "covariate"))
@@ -77,6 +74,8 @@ def parameters(model: IdealPoint, design: Design) -> list[Parameter]:
 
 def trait_regression(raw: Any, correlation: np.ndarray) -> tuple[Any, Any]:
     """The trait's coefficients and residual sd, such that its total variance is 1. For arrays and tensors."""
+    if not len(correlation):
+        return np.zeros(raw.shape), np.ones(raw.shape[:-1])
     sd = (1 + ((raw @ correlation) * raw).sum(axis=-1, keepdims=True)) ** -0.5
     return raw * sd, sd[..., 0]
 

@@ -46,6 +46,7 @@ class IdealPoint(Model[Design]):
 
     name = "ideal-point"
     column_fields = ("items", "covariates")
+    predictor_fields = ("covariates",)
     default_priors: ClassVar[Mapping[str, Prior]] = {
         "slope": Prior("Normal", sigma=2.5),
         "coef": Prior("Normal", sigma=2.5),
@@ -67,10 +68,6 @@ class IdealPoint(Model[Design]):
             design.require_items(len(self.items), self.outcome)
             if self.anchor is not None and self.anchor not in self.items:
                 raise unknown("item to serve as `anchor` named", self.anchor, self.items)
-
-    @property
-    def quasi(self) -> bool:
-        return bool(self.weights or self.cluster)
 
     def equations(self) -> str:
         lines = ["P(item > k) = Phi(discrimination * trait + item_intercept - cutpoint[k])"]
@@ -99,17 +96,8 @@ class IdealPoint(Model[Design]):
         }
         return [name for name in self.default_priors if not absent.get(name)]
 
-    def roles(self) -> list[tuple[str, Role]]:
-        single: list[tuple[str | None, Role]] = [
-            (self.outcome, "measured"),
-            (self.weights, "weight"),
-            (self.cluster, "cluster"),
-        ]
-        return [
-            *((name, "measured") for name in self.items),
-            *((name, "predictor") for name in self.covariates),
-            *((name, role) for name, role in single if name is not None),
-        ]
+    def columns_used(self) -> list[tuple[str, Role]]:
+        return [(name, "measured") for name in [*self.items, *self.signed_columns()]]
 
     def signed_columns(self) -> list[str]:
         return [self.outcome] if self.outcome else []

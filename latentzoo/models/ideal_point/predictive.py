@@ -14,7 +14,7 @@ from latentzoo.core.records import Discrepancy, Point, Predictive, Result
 from latentzoo.data.column import as_numbers
 from latentzoo.identification import signs
 from latentzoo.models.ideal_point import collapsed
-from latentzoo.models.ideal_point.design import Design, survey
+from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import parameters
 from latentzoo.models.ideal_point.results import slopes
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
@@ -45,7 +45,7 @@ def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predict
         return rows()(point) - (np.log(outcome.scale) * ~np.isnan(observed[:, -1]) if outcome else 0)
 
     discrepancies = _discrepancies(design, columns) if len(columns) > 3 else []
-    return Predictive(columns, observed, replicate, log_likelihood, discrepancies, survey=survey(model, data))
+    return Predictive(columns, observed, replicate, log_likelihood, discrepancies, survey=model.survey(data))
 
 
 def _discrepancies(design: Design, columns: list[str]) -> list[Discrepancy]:

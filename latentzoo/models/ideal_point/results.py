@@ -10,7 +10,7 @@ import pandas as pd
 from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.errors import listing
 from latentzoo.likelihoods.responses import Responses
-from latentzoo.models.ideal_point.design import Design, row_weights
+from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import trait_regression
 from latentzoo.models.ideal_point.naive import STEP, naive_slope
 from latentzoo.numerics.intervals import Z, describe, phrase
@@ -58,7 +58,7 @@ def _cutpoints(responses: Responses, gaps: np.ndarray, dimension: str) -> Quanti
 def _marginal_effect(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws) -> np.ndarray:
     """The population mean of dP(outcome)/d(trait). The trait's noise integrates out in closed form."""
     covariates, distinct = np.unique(design.predictors.matrix(data), axis=0, return_inverse=True)
-    share = np.bincount(distinct, row_weights(model, data)) / len(data)
+    share = np.bincount(distinct, model.row_weights(data)) / len(data)
     trait_coef, noise = trait_regression(draws["trait_coef_raw"], design.correlation)
     slope = draws["slope_raw"]
     widening = np.sqrt(1 + (slope * noise[:, None]) ** 2)
@@ -110,7 +110,7 @@ def slopes(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     """The joint model's slope, and the naive one from regressing on each row's standardised mean answer."""
     design = result.design
     assert design.outcome
-    slope, error = naive_slope(design, design.outcome, result.data, row_weights(result.model, result.data))
+    slope, error = naive_slope(design, design.outcome, result.data, result.model.row_weights(result.data))
     if design.outcome.is_graded and separating(result):
         slope = error = np.nan
     naive = {"mean": slope, "sd": error, "lower": slope - Z * error, "upper": slope + Z * error}

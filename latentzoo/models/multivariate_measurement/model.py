@@ -90,7 +90,7 @@ class MultivariateMeasurement(Model[Design]):
         absent = {"factor_correlation": not self.correlated, "link_slope": self.link == "linear"}
         return [name for name in self.default_priors if not absent.get(name)]
 
-    def roles(self) -> list[tuple[str, Role]]:
+    def columns_used(self) -> list[tuple[str, Role]]:
         return [(name, "measured") for name in self.columns]
 
     def tables(self) -> dict[str, Callable]:
@@ -121,7 +121,6 @@ class MultivariateMeasurement(Model[Design]):
     notes = results.notes
     scores = latents.scores
     predict = latents.predict
-    prior_point = predictive.prior_point
     match = predictive.match
     errors = predictive.errors
     predictive = predictive.predictive

@@ -15,9 +15,7 @@ from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import collapsed, structure
 from latentzoo.models.multivariate_measurement.cross_moments import across_blocks
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.models.multivariate_measurement.generative import parameters
 from latentzoo.numerics.pairwise import standardised
-from latentzoo.priors import draw_point
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -78,10 +76,6 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
     return Predictive(
         scaling.names, scaling.restore(values), replicate, lambda point: rows(point) - offset, discrepancies
     )
-
-
-def prior_point(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    return points(collapsed.complete(model, design, data, stack([draw_point(parameters(model, design), rng)]), rng))[0]
 
 
 def match(model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], truth: Point) -> Point:

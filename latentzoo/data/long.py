@@ -1,0 +1,82 @@
+"""A table with one cell a line, as one with a row for each id."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.data.cells import key, label
+from latentzoo.data.columns import Headers, matching
+from latentzoo.errors import InputError
+
+MOST_CELLS = 100_000_000
+
+
+def widened(frame: pd.DataFrame, long: Mapping[str, str], keys: Sequence[str], others: Sequence[str]) -> pd.DataFrame:
+    """One column for each name. `keys` tell the rows apart, and `others` are patterns for the columns to carry along.
+
+    Rows keep the order of their first lines.
+    """
+    attrs, frame = frame.attrs, frame.reset_index(drop=True)
+    frame.attrs, headers = {}, Headers(frame)
+    names, values = headers[long["names"]], headers[long["values"]]
+    codes = pd.DataFrame({name: _codes(headers[name])[0] for name in [*keys, long["names"]]})
+    blank = (codes < 0).any(axis=1).to_numpy()
+    if (lost := blank & (_codes(values)[0] >= 0)).any():
+        absent = codes.columns[(codes[lost].iloc[0] < 0).argmax()]
+        raise InputError(
+            f"Data line {lost.argmax() + 1} has a value but no {absent!r}. Fill that in, or remove the line."
+        )
+    lines, row = np.flatnonzero(~blank), codes[~blank].groupby(list(keys), sort=False).ngroup().to_numpy()
+    (column, titles), first = _codes(names), lines[np.unique(row, return_index=True)[1]]
+    if len(first) * len(titles) > MOST_CELLS:
+        raise InputError(
+            f"{len(first):,} rows by {len(titles):,} names exceed the limit of {MOST_CELLS:,} cells. Check `long`."
+        )
+
+    def whose(line: int) -> str:
+        return " and ".join(f"{name} {label(headers[name][line])!r}" for name in keys)
+
+    if (again := pd.Series(row * len(titles) + column[lines]).duplicated().to_numpy()).any():
+        line = lines[again.argmax()]
+        raise InputError(
+            f"There is more than one line for {whose(line)} with {long['names']} {titles[column[line]]!r}. Keep one."
+        )
+    source = np.full((len(titles), len(first)), -1)
+    source[column[lines], row] = lines
+    shown = {label(code): name for code, name in attrs.get("value_labels", {}).get(names.name, {}).items()}
+    titles = [shown.get(title, title) for title in titles]
+    wide = {title: values.reindex(own).array for title, own in zip(titles, source)}
+
+    spare = [name for name in frame if name not in (names.name, values.name)]
+    for name in dict.fromkeys(name for pattern in [*keys, *others] for name in matching(pattern, spare)):
+        own = _codes(headers[name])[0][lines]
+        given = pd.Series(np.where(own < 0, -1, lines)).groupby(row).max().to_numpy()
+        if (varies := (own >= 0) & (own != _codes(headers[name])[0][given[row]])).any():
+            raise InputError(
+                f"Column {name!r} varies within {whose(lines[varies.argmax()])}. In a long table it must be constant."
+            )
+        if name in wide:
+            raise InputError(
+                f"{name!r} is both a column and one of the names in {long['names']!r}. Rename one of them."
+            )
+        wide[name] = headers[name].reindex(given).array
+    found = pd.DataFrame(wide)
+    labels = attrs.get("value_labels", {})
+    found.attrs = attrs | {
+        "value_labels": labels | dict.fromkeys(titles, labels.get(values.name, {})),
+        "sources": dict.fromkeys(titles, long["values"]),
+        "notes": [
+            *attrs.get("notes", []),
+            f"Its {len(frame):,} lines make {len(first):,} rows of {len(titles):,} names.",
+        ],
+    }
+    return found
+
+
+def _codes(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place among the distinct labels, or -1 if it is blank, and those labels."""
+    codes, distinct = pd.factorize(column)
+    merged, _ = pd.factorize(pd.Series([key(value) or None for value in distinct], dtype=object))
+    firsts = np.unique(merged, return_index=True)[1][int((merged < 0).any()) :]
+    return np.append(merged, -1)[codes], [label(distinct[k]) for k in firsts]
