@@ -177,19 +177,22 @@ class _Engine:
         if not (steps := split.choose_steps(whitened, self.spread, self.rng)):
             return None
         starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
-        for _ in range(2):
+        chains = None
+        for _ in range(3):
             with self.display.stage(
                 f"Sampling {len(starts)} x {draws} draws", len(starts), split.WARMUP + draws
             ) as advance:
-                chains = split.run_chains(whitened, starts, steps, draws, self.spread, self.rng, advance)
-            if split.is_stuck(chains):
+                more = split.run_chains(whitened, starts, steps, draws, self.spread, self.rng, advance)
+            if split.is_stuck(more):
                 break
+            chains = chains.followed_by(more) if chains else more
             found, convergence = self._judge(design, density, mode, review, chains)
             if convergence.ok:
                 return found
-            if convergence.shortfall > 2 or draws == most:
+            done, starts = chains.theta.shape[1], whitened.whitening.z(chains.theta[:, -1])
+            draws = min(100 * math.ceil(max(1.3 * convergence.shortfall - 1, 0.5) * done / 100), most - done)
+            if convergence.shortfall > 2.5 or not draws:
                 break
-            draws = min(math.ceil(1.5 * convergence.shortfall) * draws, most)
         return None
 
     def _judge(

@@ -36,6 +36,10 @@ class Chains:
     """Shape (chains, draws, parameters)."""
     statistics: dict[str, np.ndarray]
 
+    def followed_by(self, more: "Chains") -> "Chains":
+        statistics = {name: np.hstack([x, more.statistics[name]]) for name, x in self.statistics.items()}
+        return Chains(np.hstack([self.theta, more.theta]), statistics)
+
 
 def run_chains(
     density: Density,

@@ -163,3 +163,21 @@ def test_tied_draws_have_the_diagnostics_that_arviz_gives_them():
     draws = np.random.default_rng(1).poisson(0.7, (4, 500)).astype(float)
     r_hat, bulk, _ = r_hat_and_ess(draws[None])[:, 0]
     assert (r_hat, bulk) == pytest.approx((float(az.rhat(draws)), float(az.ess(draws))), rel=0.01)
+
+
+def test_a_revised_design_is_fitted_afresh_and_kept():
+    class Moving(Toy):
+        """Its design is where its bump lies, and asks to move on until the draws are past 20."""
+
+        def design(self, data, rng):
+            return 0.0
+
+        def target(self, design, data, rng):
+            return Toy([design], [0.0]).target(design, data, rng)
+
+        def revise(self, design, data, draws, margin):
+            return design + 12 if draws["x"].mean() < 20 else None
+
+    result = engine.run(Moving([], []), None, engine.Settings(seed=1)).result
+    assert result.design == 24
+    assert result.draws["x"].mean() == pytest.approx(24, abs=0.1)

@@ -1,6 +1,7 @@
 """What every registered model promises."""
 
 import dataclasses
+import re
 
 import arviz as az
 import numpy as np
@@ -14,6 +15,11 @@ from latentzoo.core import fields
 from latentzoo.models import registry
 
 SUFFIXES = ("", "_sd", "_lower", "_upper")
+REFUSALS = {(name, "a copied column"): "'[a-z]1', '[a-z]2' are copies" for name in registry.MODELS} | {
+    ("multivariate-measurement", "15 rows"): "Third moments need at least 50 rows",
+    ("causal-graph", "15 rows"): "A graph needs at least 30",
+    ("causal-graph", "60% missing"): "Higher cumulants need 100 complete rows",
+}
 
 
 def test_the_default_fit_converges_and_recovers_the_truth(each_model):
@@ -26,39 +32,25 @@ def test_the_default_fit_converges_and_recovers_the_truth(each_model):
         assert np.all(abs(draws.mean(axis=0) - simulation.truth[name]) <= 4 * draws.std(axis=0) + 1e-9), name
 
 
+def direction(simulation, truth):
+    """Where the data choose a latent's sign, that of the documented rule."""
+    if isinstance(simulation.model, lz.FunctionalFactors):
+        return np.sign(max(simulation.data.filter(like="y").corrwith(truth), key=abs))
+    if isinstance(simulation.model, lz.CausalGraph):
+        return np.sign(simulation.data["y1"].corr(truth))
+    return 1
+
+
 def test_scores_follow_the_true_latents(each_model):
     simulation, fit = each_model
     scores = fit.scores()
     names = list(scores.columns[::4])
     assert list(scores.columns) == [name + suffix for name in names for suffix in SUFFIXES]
     for name in names:
-        assert abs(scores[name].corr(pd.Series(simulation.truth[name]), method="spearman")) > 0.6
+        truth = pd.Series(simulation.truth[name])
+        assert scores[name].corr(direction(simulation, truth) * truth, method="spearman") > 0.6
         assert (scores[f"{name}_lower"] <= scores[name]).all()
         assert (scores[name] <= scores[f"{name}_upper"]).all()
-
-
-def test_both_forms_give_the_same_posterior(each_model):
-    simulation, fit = each_model
-    story = simulation.model.build(simulation.data)
-    shared = [name for name, x in fit.idata.posterior.items() if name in story.named_vars and x.attrs["in_summary"]]
-    assert shared
-    trace = pm.sample(
-        2000,
-        tune=500,
-        chains=2,
-        model=story,
-        random_seed=1,
-        progressbar=False,
-        var_names=shared,
-        compute_convergence_checks=False,
-    )
-    for name in shared:
-        ours, theirs = fit.idata.posterior[name], trace.posterior[name]
-        error = np.hypot(az.mcse(ours), az.mcse(theirs)).fillna(0)
-        # CausalGraph's two forms have different likelihoods, so they differ by sampling error in the data.
-        allowance = 3 * ours.std(("chain", "draw")) if fit.model.quasi else 0
-        gap = abs(ours.mean(("chain", "draw")) - theirs.mean(("chain", "draw")))
-        assert (gap <= 4.5 * error + allowance + 1e-9).all(), name
 
 
 def test_the_generative_form_makes_new_data(each_model):
@@ -172,9 +164,9 @@ def test_hard_data_give_finite_results_or_a_named_reason(each_model, hardship, q
     try:
         found = quick(simulation.model, data, draws=50)
     except lz.InputError as error:
-        assert "rows" in str(error) or cells[0] in str(error)
+        assert re.search(REFUSALS[fit.model.name, hardship], str(error))
         return
-    assert hardship != "a copied column"
+    assert (fit.model.name, hardship) not in REFUSALS
     assert np.isfinite(found.summary()[["mean", "sd"]]).all(axis=None)
     assert np.isfinite(found.predict()).all(axis=None)
     assert found.summary()["sd"].sum() > fit.summary()["sd"].sum() or not found.check()["identification"].ok

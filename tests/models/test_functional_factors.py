@@ -14,6 +14,7 @@ from latentzoo.priors.neighbours import precision_root
 
 
 def rank_correlation(found, truth):
+    """For paths that have not been given their sign. The contract tests hold the signs of the scores."""
     return abs(stats.spearmanr(found, truth)[0])
 
 

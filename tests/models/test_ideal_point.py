@@ -142,12 +142,13 @@ def test_many_votes_give_standardised_scores_and_unanimous_ones_are_counted():
 def test_the_slope_is_unbiased_and_covered_where_the_naive_one_is_too_small(settings, quick):
     def replicate(seed):
         survey = lz.simulate("ideal-point", n=1000, items=8, seed=seed, **settings)
-        slopes = quick(survey.model, survey.data, seed=seed, draws=200).table("slopes")
+        slopes = quick(survey.model, survey.data, seed=seed, draws=300).table("slopes")
         return {**slopes.loc["joint"], "naive": slopes.loc["naive", "mean"]}
 
-    found = lz.run_study(replicate, 16).table
+    # With 120 fits, intervals that cover 80% pass one time in a hundred.
+    found = lz.run_study(replicate, 120).table
     assert abs(found["mean"].mean() - 0.4) < 3 * found["mean"].sem()
-    assert stats.binomtest(int(((found["lower"] < 0.4) & (found["upper"] > 0.4)).sum()), 16, 0.95).pvalue > 0.01
+    assert ((found["lower"] < 0.4) & (found["upper"] > 0.4)).sum() >= stats.binom.ppf(0.003, 120, 0.95)
     assert found["naive"].mean() < 0.4 - 3 * found["naive"].sem()
 
 
@@ -268,3 +269,14 @@ def test_predictive_checks_run_under_a_survey_design(design, quick):
     assert quick(model, sound).check()["item pairs"].ok
     tied = sound.assign(q2=sound["q2"].where(np.arange(len(sound)) // 10 % 3 == 0, sound["q1"]))
     assert "q1 with q2" in quick(model, tied).check()["item pairs"].message
+
+
+def test_a_grid_that_is_too_coarse_is_refined(collapsed):
+    survey = lz.simulate("ideal-point", n=500, items=20, seed=1)
+    model, data, design, _ = collapsed(survey.model, survey.data)
+    coarse = replace(design, grid=Grid.spaced(5.0, 0.7))
+    kept, revised = (
+        engine.run(model, data, engine.Settings(seed=1), coarse, revise).result for revise in (False, True)
+    )
+    assert revised.design.grid.spacing < 0.5 < kept.design.grid.spacing
+    assert [{f.name: f.ok for f in model.checks(result)}["grid"] for result in (kept, revised)] == [False, True]
