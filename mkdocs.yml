@@ -16,7 +16,7 @@ plugins:
             show_bases: false
             members_order: source
             docstring_section_style: list
-markdown_extensions: [pymdownx.superfences]
+markdown_extensions: [pymdownx.superfences, pymdownx.snippets]
 validation:
   omitted_files: warn
   anchors: warn
