@@ -77,10 +77,12 @@ class Parameter:
                 [correlation.from_factor(pm.LKJCorr(name, n=n, eta=eta), n) for name, n in blocks if n > 1]
             )
         pm.modelcontext(None).add_coords(self.coords)
+        # With dims alone, an axis of length 1 would not broadcast.
+        placing = {"dims": tuple(self.coords), "shape": self.shape, "initval": start}
         if self.prior is None:
-            return pm.Flat(self.name, dims=tuple(self.coords), initval=start)
+            return pm.Flat(self.name, **placing)
         arguments = {name: earlier[x] if isinstance(x, str) else x for name, x in self.prior.arguments}
-        return getattr(pm, self.prior.distribution)(self.name, **arguments, dims=tuple(self.coords), initval=start)
+        return getattr(pm, self.prior.distribution)(self.name, **arguments, **placing)
 
 
 def declare(parameters: Sequence[Parameter], start: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -92,8 +94,8 @@ def declare(parameters: Sequence[Parameter], start: Mapping[str, Any] | None = N
 
 
 def as_name(text: str, model: Any) -> str:
-    """A user's word as the name of a variable in `model`. PyMC and ArviZ reserve "::" and "/"."""
-    name = text.replace("/", "\N{DIVISION SLASH}").replace(":", "\N{RATIO}")
+    """A user's word as the name of a variable in `model`. PyMC, ArviZ and nutpie reserve "::", "/" and ","."""
+    name = text.replace("/", "\N{DIVISION SLASH}").replace(":", "\N{RATIO}").replace(",", ";")
     while name in model.named_vars or name in model.coords or name in ("direct", "direct_effect", "chain", "draw"):
         name += "_"
     return name

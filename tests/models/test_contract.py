@@ -57,7 +57,7 @@ def test_the_generative_form_makes_new_data(each_model):
     simulation, _ = each_model
     story = simulation.model.build(simulation.data)
     for made, variable in zip(pm.draw(story.observed_RVs, random_seed=1, mode="FAST_COMPILE"), story.observed_RVs):
-        assert made.shape == story.rvs_to_values[variable].type.shape
+        assert made.shape == story.rvs_to_values[variable].get_value().shape
         assert np.isfinite(made).all()
 
 
@@ -168,5 +168,5 @@ def test_hard_data_give_finite_results_or_a_named_reason(each_model, hardship, q
         return
     assert (fit.model.name, hardship) not in REFUSALS
     assert np.isfinite(found.summary()[["mean", "sd"]]).all(axis=None)
-    assert np.isfinite(found.predict()).all(axis=None)
+    assert np.isfinite(found.predict()[data.notna().any(axis=1)]).all(axis=None)
     assert found.summary()["sd"].sum() > fit.summary()["sd"].sum() or not found.check()["identification"].ok

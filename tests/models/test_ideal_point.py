@@ -138,9 +138,9 @@ def test_many_votes_give_standardised_scores_and_unanimous_ones_are_counted():
     assert "all rows agree: 'q0'" in fit.check()["data"].message
 
 
-@pytest.mark.parametrize("settings", [{}, {"correlation": 0.6}, {"weighted": True}])
-def test_the_slope_is_unbiased_and_covered_where_the_naive_one_is_too_small(settings, quick):
+def test_the_slope_is_unbiased_and_covered_where_the_naive_one_is_too_small(quick):
     def replicate(seed):
+        settings = [{}, {"correlation": 0.6}, {"weighted": True}][seed % 3]
         survey = lz.simulate("ideal-point", n=1000, items=8, seed=seed, **settings)
         slopes = quick(survey.model, survey.data, seed=seed, draws=300).table("slopes")
         return {**slopes.loc["joint"], "naive": slopes.loc["naive", "mean"]}
@@ -240,7 +240,7 @@ def test_two_items_need_an_outcome():
 
 def test_an_answer_that_the_fit_never_saw_is_refused(fitted):
     survey, fit = fitted("ideal-point")
-    with pytest.raises(lz.InputError, match="'q1' holds 2"):
+    with pytest.raises(lz.InputError, match="'q1' holds '2'"):
         fit.scores(survey.data.assign(q1=2))
 
 

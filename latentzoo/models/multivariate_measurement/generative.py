@@ -60,7 +60,13 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
                     observed = pm.Data(as_name(f"{name}_data", story), cells[np.ix_(rows, present)])
                     own = root[np.flatnonzero(present)]
                     pm.MvNormal(name, mean[rows][:, np.flatnonzero(present)], own @ own.T, observed=observed)
-        pm.Deterministic("loading", scaling.scale[:, None] * p["loading_raw"], dims=("column", "factor"))
+        loading = scaling.scale[:, None] * p["loading_raw"]
+        if model.link == "monotone":
+            nodes = design.nodes[:, None]
+            density = pt.exp(pm.logp(pm.NormalMixture.dist(weight, location, spread[:, None]), nodes))
+            mass, curves = density / density.sum(axis=0), structure.links(design, p, pt.as_tensor(nodes))
+            loading *= pt.sqrt((mass * curves**2).sum(axis=1) - (mass * curves).sum(axis=1) ** 2)[design.block]
+        pm.Deterministic("loading", loading, dims=("column", "factor"))
         pm.Deterministic("error_sd", scaling.scale * p["error_sd_raw"], dims="column")
     return story
 
