@@ -253,3 +253,31 @@ def outcome(fit):
 
 def problems(found):
     return [f"- {f.name}: {f.message.split('. ')[0].rstrip('.')}." for f in found.check().problems]
+
+
+def errors(draws):
+    """For a study's replicate: from draws less the truth, each quantity's mean error and the share covered."""
+    found = {}
+    for name, x in draws.items():
+        lower, upper = np.quantile(x, [0.025, 0.975], axis=0)
+        found[name] = {"error": np.ravel(x.mean(axis=0)).tolist(), "covered": float(np.mean((lower < 0) & (upper > 0)))}
+    return found
+
+
+def error_table(name, studies):
+    """`studies` maps a title to a task, which returns `errors` and `converged`, and a number of replicates."""
+    rows = []
+    for title, (task, replicates) in studies.items():
+        table = study(f"{name}-{re.sub(r'[^a-z0-9]+', '-', title.lower())}", task, replicates)
+        first = {"": title, "converged": rate(table["converged"])}
+        for quantity, own in table.items():
+            if isinstance(own.dropna().iloc[:1].squeeze(), dict):
+                each = np.array([x["error"] for x in own.dropna()])
+                worst = np.argmax(abs(each.mean(axis=0)) / (each.std(axis=0) + 1e-300))
+                covered = pooled_rate([x["covered"] for x in own.dropna()])
+                rows.append(
+                    first
+                    | {"quantity": quantity, "bias (the clearest)": with_error(each[:, worst]), "covered": covered}
+                )
+                first = {}
+    return markdown(rows)

@@ -152,7 +152,7 @@ def reference():
 
     senate = harness.reference("senate109.csv")
     fit = lz.fit(lz.IdealPoint(["v*"]), senate, seed=1)
-    anchor = fit.design.names[fit.design.anchor]
+    anchor = fit.design.names[fit.design.anchors[0]]
     theirs = _gibbs_chain("pscl", senate[[anchor, *(name for name in fit.design.names if name != anchor)]], 1)[2]
     correlation = np.corrcoef(fit.scores()["trait"], theirs)[0, 1]
     rows = [

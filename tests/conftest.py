@@ -19,15 +19,24 @@ SMALL = {
     "multivariate-measurement": {"n": 500, "factors": 2, "width": 3},
     "causal-graph": {"n": 1000},
 }
+# Further forms, which keep the same promises: the model, and its simulation's settings.
+FORMS = {
+    "several-traits": (
+        "ideal-point",
+        {"n": 400, "items": 8, "traits": 2, "categories": 3, "missing": 0.05, "related": 0.4},
+    ),
+    "groups": ("ideal-point", {"n": 400, "items": 6, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
+}
 
 
 @cache
 def small_fit(name):
-    simulation = lz.simulate(name, seed=1, **SMALL[name])
+    name, settings = FORMS.get(name) or (name, SMALL[name])
+    simulation = lz.simulate(name, seed=1, **settings)
     return simulation, lz.fit(simulation.model, simulation.data, seed=1)
 
 
-@pytest.fixture(params=list(MODELS))
+@pytest.fixture(params=[*MODELS, *FORMS])
 def each_model(request):
     """A small simulation of each registered model, and its default fit."""
     return small_fit(request.param)

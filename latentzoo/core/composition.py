@@ -84,9 +84,11 @@ class Composition:
             ]
 
             def log_factor(p: Point) -> Any:
-                return found.log_factor(p) + sum(
-                    np.ravel(part) @ gap.ravel() for part, gap in zip(self.natural(p), gaps)
+                """Linear near the point. Further out it levels off, or it would outgrow the likelihood."""
+                moves = (
+                    np.array([np.tanh(x) for x in np.ravel(part - here)]) for part, here in zip(self.natural(p), at)
                 )
+                return found.log_factor(p) + sum(move @ gap.ravel() for move, gap in zip(moves, gaps))
 
             return replace(found, log_factor=log_factor)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 
 def short(name: str, most: int = 28) -> str:
-    return name if len(name) <= most else f"{name[: most - 11]}…{name[-10:]}"
+    """Wrapped, and never cut."""
+    return textwrap.fill(name, most)
 
 
 def intervals(axes: Axes, rows: Any, summary: Any, color: str = "C0", label: str | None = None) -> None:
@@ -24,11 +26,29 @@ def intervals(axes: Axes, rows: Any, summary: Any, color: str = "C0", label: str
     axes.plot(np.asarray(summary["mean"]), rows, "o", color=color, markersize=4.5, label=label)
 
 
-def label_rows(axes: Axes, names: Sequence[str], most: int = 28) -> None:
+def label_rows(axes: Axes, names: Sequence[str], most: int = 48) -> None:
     """Names from the top down, and a line at zero."""
     axes.set_yticks(range(len(names)), [short(name, most) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+
+
+def forest(figure: Figure, names: Sequence[str], series: Mapping[str, Any], title: str) -> None:
+    """A row for each name, with an interval from each summary in `series`."""
+    lines = max(short(name, 48).count("\n") for name in names) + 1
+    figure.set_size_inches(7.5, 1.2 + len(names) * max(0.1 + 0.1 * len(series), 0.08 + 0.14 * lines))
+    axes = figure.subplots()
+    for k, summary in enumerate(series.values()):
+        intervals(axes, np.arange(len(names)) + 0.7 * (k + 0.5) / len(series) - 0.35, summary, f"C{k}")
+    legend(figure, axes.lines if len(series) > 1 else [], list(series))
+    label_rows(axes, names)
+    axes.set_xlabel(title)
+
+
+def legend(figure: Figure, marks: Any, names: Sequence[str], title: str | None = None) -> None:
+    """Beside the axes, if there are any marks."""
+    if len(marks):
+        figure.legend(list(marks), [short(name) for name in names], loc="outside right upper", title=title)
 
 
 def band(axes: Axes, x: Any, summary: Any, color: str = "C0", dashed: bool = False) -> Any:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, replace
 from itertools import combinations
-from typing import Any, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -24,8 +24,10 @@ def validate_fields(model: Any) -> None:
             continue
         if value is None and field.default_factory is not MISSING:
             value = field.default_factory()
-        elif get_origin(hint) is Sequence and (value is None or isinstance(value, str)):
-            value = [] if value is None else [value]
+        elif get_origin(hint) is Sequence and value is None:
+            value = []
+        elif isinstance(value, str) and Sequence[str] in (hint, *get_args(hint)):
+            value = [value]
         elif field.name in model.column_fields and isinstance(value, Mapping):
             value = {name: [part] if isinstance(part, str) else part for name, part in value.items()}
         try:
@@ -76,6 +78,14 @@ def expand(patterns: Sequence[str], columns: Sequence[str], taken: Sequence[str]
         else:
             raise unknown("column that matches", pattern, columns)
     return names
+
+
+def members(patterns: Sequence[str], names: Sequence[str], what: str) -> list[str]:
+    """Those of a model's own columns that the names or globs mean."""
+    for pattern in patterns:
+        if not matching(pattern, names):
+            raise unknown(f"{what} named", pattern, names)
+    return list(dict.fromkeys(name for pattern in patterns for name in matching(pattern, names)))
 
 
 def _natural(name: str) -> list[Any]:

@@ -110,10 +110,13 @@ class Model[Design](ABC):
     def roles(self) -> list[tuple[str, Role]]:
         """Each column that is read, and how. One that is named twice is refused, but a predictor may be the cluster."""
         roles, (weights, cluster) = self.columns_used(), self.survey_columns
-        roles += [(name, "predictor") for name in self.predictors if not interaction(name, self.predictors)]
+        plain = [
+            name for name in self.predictors if not (interaction(name, self.predictors) or (name, "group") in roles)
+        ]
+        roles += [(name, "predictor") for name in plain]
         if weights:
             roles.append((weights, "weight"))
-        if cluster and (cluster, "predictor") not in roles:
+        if cluster and cluster not in self.predictors:
             roles.append((cluster, "cluster"))
         return roles
 

@@ -99,6 +99,8 @@ class Quantity:
     coords: Mapping[str, Sequence[Any] | np.ndarray] = field(default_factory=dict)
     in_summary: bool = True
     """False for per-row latents and other bulk, which stay in `fit.idata`."""
+    sparse: bool = False
+    """Whether the summary leaves out the cells that are fixed at zero."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ class Discrepancy:
     matters: float
     """A smaller gap is no problem, however sure many rows make it."""
     advice: str
+    families: np.ndarray | None = None
+    """Numbers the labels that are also tested together, since many small gaps can add up to a clear one."""
 
 
 @dataclass(frozen=True)
@@ -248,7 +252,7 @@ def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
             variables[name] = (
                 ("chain", "draw", *quantity.coords),
                 values,
-                {"in_summary": int(quantity.in_summary)},
+                {"in_summary": int(quantity.in_summary), "sparse": int(quantity.sparse)},
             )
             coords |= {"chain": range(chains), "draw": range(values.shape[1]), **quantity.coords}
     return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()})

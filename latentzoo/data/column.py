@@ -15,8 +15,10 @@ from latentzoo.data.extremes import standing_apart
 from latentzoo.data.labels import POLES, is_non_answer, known_order
 from latentzoo.errors import InputError, listing
 
-type Role = Literal["measured", "predictor", "weight", "cluster", "subject", "time"]
-"""A measured cell may be missing. A row that misses any other is dropped."""
+type Role = Literal["measured", "predictor", "group", "weight", "cluster", "subject", "time"]
+"""A measured cell may be missing. A row that misses any other is dropped. A group is a predictor that is
+categorical.
+"""
 
 MOST_CATEGORIES = 15
 NO_OTHERS = "no others"

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.data.cells import key
+from latentzoo.data.cells import key, label
 from latentzoo.data.column import Column, Role
 from latentzoo.errors import InputError, listing, unknown
 
@@ -85,8 +85,16 @@ def read_columns(
         raw = headers[name]
         labels = attrs.get("value_labels", {}).get(raw.name, {})
         source = attrs.get("sources", {}).get(raw.name, name)
-        column = Column(name, role, declared_for(levels, name, source), declared_for(missing, name, source), labels)
+        column = Column(
+            name,
+            "predictor" if role == "group" else role,
+            declared_for(levels, name, source),
+            declared_for(missing, name, source),
+            labels,
+        )
         columns[name] = column.clean(raw, attrs.get("decimal"), None if like is None else like[name])
+        if role == "group" and columns[name].dtype == float:
+            columns[name] = columns[name].astype("category").cat.rename_categories(label)
     if len(absent) == len(columns):
         raise InputError(f"The new data have none of the model's columns, which are {listing(names)}.")
     if absent:

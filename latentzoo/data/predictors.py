@@ -12,6 +12,7 @@ import pandas as pd
 from latentzoo.errors import InputError, listing
 
 MOST_LEVELS = 100
+MOST_CONTRASTED = 30
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,22 @@ class Predictors:
         """Shape (rows, terms)."""
         return (_raw(data, self.columns, self.origin) - self.center) / self.scale
 
-    def contrasts(self, data: pd.DataFrame, columns: Sequence[str]) -> tuple[list[str], np.ndarray]:
-        """Between any two levels of each categorical one of `columns`: labels, and weights on the terms' effects."""
-        labels, weights = [], [np.zeros((0, len(self.terms)))]
-        for name in (name for name in columns if name in data and isinstance(data[name].dtype, pd.CategoricalDtype)):
-            own = np.eye(len(self.terms))[np.array(self.sources) == name]
-            for (low, one), (high, other) in combinations(zip(data[name].cat.categories, [0 * own[0], *own]), 2):
-                labels.append(f"{name}[{high} vs {low}]")
-                weights.append(other - one)
-        return labels, np.vstack(weights)
+    def comparisons(self, data: pd.DataFrame, columns: Sequence[str]) -> tuple[list[str], np.ndarray]:
+        """The terms of `columns`, and the contrasts between their other levels: labels, and weights on the effects."""
+        found: dict[str, np.ndarray] = {}
+        for name in columns:
+            own = np.flatnonzero(np.array(self.sources) == name)
+            found |= {self.terms[k]: np.eye(len(self.terms))[k] for k in own}
+            if name in data and 1 < len(own) < MOST_CONTRASTED:
+                for (low, one), (high, other) in combinations(zip(data[name].cat.categories[1:], own), 2):
+                    found[f"{name}[{high} vs {low}]"] = found[self.terms[other]] - found[self.terms[one]]
+        return list(found), np.reshape(list(found.values()), (len(found), len(self.terms)))
+
+    def standard_steps(self, data: pd.DataFrame) -> np.ndarray:
+        """For each term, its sd or, if it has two values, the step between them."""
+        raw = _raw(data, self.columns, self.origin)
+        is_two_valued = np.all((raw == raw.min(axis=0)) | (raw == raw.max(axis=0)), axis=0)
+        return np.where(is_two_valued, np.ptp(raw, axis=0), self.scale)
 
 
 def interaction(name: str, predictors: Sequence[str]) -> list[str]:

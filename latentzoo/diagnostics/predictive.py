@@ -30,10 +30,13 @@ class Comparison:
     z: np.ndarray
     limit: float
     """A replicate's largest |z| passes this with chance `LEVEL`, however many labels there are."""
+    in_failing_family: np.ndarray | bool = False
 
     @property
     def flagged(self) -> np.ndarray:
-        return (abs(self.z) > self.limit) & (abs(self.gap) > self.discrepancy.matters)
+        return (abs(self.z) > np.where(self.in_failing_family, 2, self.limit)) & (
+            abs(self.gap) > self.discrepancy.matters
+        )
 
     def finding(self) -> Finding:
         what, flagged = self.discrepancy, np.flatnonzero(self.flagged)
@@ -68,7 +71,7 @@ def compare_with_replicates(result: Result) -> list[Comparison]:
         # Each replicate is scored against the others, as the data are scored against all.
         apart = deviations * count / (count - 1)
         own = abs(apart) / np.sqrt(np.maximum(squares - deviations * apart, 1e-12) / (count - 2))
-        limit = np.sort(own.max(axis=1))[-max(int(LEVEL * (count + 1)), 1)]
+        limit = _limit(own.max(axis=1))
         gap, variance = observed - values.mean(axis=0), squares / (count - 1)
         if survey:
             # Replicates have independent rows, whose weights say nothing of their cells. Real rows vary more.
@@ -76,8 +79,21 @@ def compare_with_replicates(result: Result) -> list[Comparison]:
             clusters = survey.clusters
             variance = np.maximum(variance, np.var(resampled, axis=0) * (clusters + 1) / (clusters - 1))
             limit = -stdtrit(clusters - 1, ndtr(-min(limit, 8)))
-        comparisons.append(Comparison(what, gap, gap / np.sqrt(variance), limit))
+        z = gap / np.sqrt(variance)
+        comparisons.append(
+            Comparison(what, gap, z, limit, what.families is not None and _failing(what.families, z, own))
+        )
     return comparisons
+
+
+def _limit(replicates: np.ndarray) -> float:
+    return np.sort(replicates)[-max(int(LEVEL * (len(replicates) + 1)), 1)]
+
+
+def _failing(families: np.ndarray, z: np.ndarray, replicates: np.ndarray) -> np.ndarray:
+    """For each label, whether its family's chi-square is beyond the replicates' largest."""
+    weights = np.eye(families.max() + 1)[families] / np.sqrt(np.bincount(families))
+    return ((z**2 - 1) @ weights > _limit(((replicates**2 - 1) @ weights).max(axis=1)))[families]
 
 
 def plot(comparisons: Sequence[Comparison], figure: Figure) -> None:

@@ -96,14 +96,14 @@ def split_half(
     model, table = spec.read(data)
     seed = secrets.randbits(31) if seed is None else seed
     rng = np.random.default_rng(seed)
-    used = table.used[table.used[list(model.items)].notna().any(axis=1)]
+    used = table.used[table.used[model.item_names].notna().any(axis=1)]
     design = model.design(used, rng)
     notes = [*table.notes, *model.notes(design)]
     if len(used) < len(table.used):
         notes.append(f"Dropped {len(table.used) - len(used):,} rows that miss every item.")
 
-    answers, keys = Answers.of(design, used), np.sign(design.loadings)
-    sides = _sides(design.names, abs(design.loadings) * answers.present.mean(axis=0), splits, together, rng)
+    answers, keys = Answers.of(design, used), np.sign(design.loadings[:, 0])
+    sides = _sides(design.names, abs(design.loadings[:, 0]) * answers.present.mean(axis=0), splits, together, rng)
     masks = np.vstack([sides, ~sides, np.ones(len(keys))])
     weights = masks * keys if score == "mean" else _components(answers, masks, keys)
     y, terms, group = (

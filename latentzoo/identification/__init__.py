@@ -12,8 +12,9 @@ from latentzoo.identification.ranks import (
     signal_rank,
     three_ways,
 )
+from latentzoo.identification.rotation import quartimin
 from latentzoo.identification.signs import choose_anchor, orient, signs
-from latentzoo.identification.structure import companions, identified_factors, support
+from latentzoo.identification.structure import companions, identified_factors, support, undetermined
 
 __all__ = [
     "Graph",
@@ -29,11 +30,13 @@ __all__ = [
     "marker_scale",
     "most_factors",
     "orient",
+    "quartimin",
     "rank_margin",
     "signal_rank",
     "signs",
     "structural_form",
     "support",
     "three_ways",
+    "undetermined",
     "without_errors",
 ]

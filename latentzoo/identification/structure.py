@@ -1,4 +1,6 @@
-"""Wang, Zhang and Shi's Theorem 1: which factors a pattern of channels identifies."""
+"""Which factors a pattern of zeros identifies: under unknown links (Wang, Zhang and Shi's Theorem 1), and linear
+ones.
+"""
 
 import numpy as np
 
@@ -21,3 +23,23 @@ def support(q: np.ndarray) -> np.ndarray:
     """For each factor, the fewest channels whose loss would leave it unidentified."""
     q = np.asarray(q, dtype=bool)
     return (q.T.astype(int) @ ~q + np.diag(q.sum(axis=0))).min(axis=1)
+
+
+def undetermined(pattern: np.ndarray, correlated: int, paired: np.ndarray) -> np.ndarray:
+    """Which linear factors could change without changing any covariance that is observed.
+
+    `pattern` has shape (columns, factors), its first `correlated` factors correlate, and `paired` says which columns
+    are seen together. The test is the rank of the covariances' Jacobian, at a point in general position.
+    """
+    rng, (columns, factors) = np.random.default_rng(0), pattern.shape
+    loading, pairs = pattern * rng.uniform(0.5, 1.5, pattern.shape), np.triu_indices(correlated, 1)
+    correlation = np.eye(factors)
+    correlation[pairs] = correlation[pairs[::-1]] = rng.uniform(0.2, 0.5, len(pairs[0]))
+    derivatives = []
+    for _ in range(pattern.sum() + len(pairs[0]) + 10):
+        weights = np.triu(rng.standard_normal((columns, columns)) * paired, 1)
+        weighted = (weights + weights.T) @ loading
+        derivatives.append(np.concatenate([(weighted @ correlation)[pattern], (loading.T @ weighted)[pairs]]))
+    _, sizes, directions = np.linalg.svd(derivatives, full_matrices=False)
+    loose = np.sum(directions[sizes < 1e-9 * sizes[0] + 1e-12] ** 2, axis=0) > 1e-9
+    return np.isin(range(factors), np.concatenate([np.nonzero(pattern)[1], pairs[0]])[loose])

@@ -39,10 +39,10 @@ def find_modes(
         if advance:
             advance(number, 1)
     peaks.sort(key=lambda peak: -peak[0])
-    distinct = [peaks[0]]
+    distinct, reach = [peaks[0]], max(30 + density.size / 20, density.target.rival_log_mass)
     for height, theta in peaks[1:]:
         # Relabellings have the same height, and no volume makes up for a very low one.
-        if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < 30 + density.size / 20:
+        if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < reach:
             distinct.append((height, theta))
     if exact:
         modes = spread(lambda peak: polish(density, *peak), distinct)

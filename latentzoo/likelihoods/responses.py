@@ -161,6 +161,12 @@ class Responses:
             return np.zeros((*gaps.shape[:-1], len(weight)))
         return (gaps[..., index] * weight).sum(axis=-1)
 
+    def labelled_cuts(self, gaps: np.ndarray, dimension: str) -> tuple[np.ndarray, dict[str, list[str]]]:
+        """The draws and coordinates of the ordinal columns' cuts."""
+        ordinal = Responses([column for column in self.columns if column.family == "ordinal"])
+        labels = [f"{column.name} > {label}" for column in ordinal.columns for label in column.labels[:-1]]
+        return ordinal.cuts(gaps), {dimension: labels}
+
     @cached_property
     def _centering(self) -> tuple[np.ndarray, np.ndarray]:
         """For each cut, the places of its column's gaps, and their weights."""

@@ -58,3 +58,15 @@ def leading_eigenvectors(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np
     else:
         values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def representative_rows(
+    rows: np.ndarray, weights: np.ndarray, index: np.ndarray, most: int = 300
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and shares for averaging a smooth function of `index`: the distinct ones or, if many, its quantiles."""
+    example, place = distinct_rows(rows)
+    if len(example) <= most:
+        return example, np.bincount(place, weights) / weights.sum()
+    order = np.argsort(index)
+    chosen = np.searchsorted(np.cumsum(weights[order]) / weights.sum(), (np.arange(most) + 0.5) / most)
+    return order[chosen], np.full(most, 1 / most)

@@ -25,6 +25,8 @@ class Parameter:
     """Whether the values are in units of another parameter, so that `prior` is not one that a user chose."""
     blocks: Sequence[int] = ()
     """Under an LKJ prior, the sizes of the correlation matrices whose free numbers these are."""
+    heavy: bool = False
+    """Whether the prior has so sharp a peak and such long tails that the sampler should move in the values' asinh."""
 
     @classmethod
     def correlations(cls, name: str, prior: Prior, dimension: str, *sizes: int) -> Self:
@@ -43,10 +45,19 @@ class Parameter:
         return self.prior is not None and self.prior.support == "positive"
 
     def constrain(self, free: Any) -> Any:
+        if self.heavy:
+            return self._width * (np.exp(free) - np.exp(-free)) / 2
         return np.exp(free) if self.positive else free
 
     def unconstrain(self, values: np.ndarray) -> np.ndarray:
+        if self.heavy:
+            return np.arcsinh(values / self._width)
         return np.log(values) if self.positive else values
+
+    @property
+    def _width(self) -> float:
+        assert self.prior
+        return self.prior.number("beta", self.prior.number("sigma", 1))
 
     def log_density(self, free: Any, point: Mapping[str, Any]) -> Any:
         """Of the unconstrained values, up to a constant. `point` holds the constrained ones, and the prior's
@@ -56,7 +67,8 @@ class Parameter:
             return 0.0
         if self.blocks:
             return correlation.lkj_log_density(free, self.blocks, self.prior.number("eta", 1))
-        return self.prior.log_density(np.ravel(free), np.ravel(point[self.name]), point)
+        jacobian = np.log(np.exp(free) + np.exp(-free)).sum() if self.heavy else 0.0
+        return self.prior.log_density(np.ravel(free), np.ravel(point[self.name]), point) + jacobian
 
     def top_level_log_prior(self, draws: np.ndarray) -> np.ndarray | None:
         """Of each draw, unless this is a lower level of a hierarchy, and so part of the model."""

@@ -68,6 +68,15 @@ class Prior:
         """The parameters that this prior refers to."""
         return [value for _, value in self.arguments if isinstance(value, str)]
 
+    def folded(self) -> "Prior":
+        """That of the absolute value."""
+        arguments = {name: value for name, value in self.arguments if value != 0}
+        if f"Half{self.distribution}" not in FAMILIES or {"mu", "alpha"} & set(arguments):
+            raise InputError(
+                f"A parameter whose sign is given needs a Normal, StudentT or Cauchy prior around 0, not {self}."
+            )
+        return Prior(f"Half{self.distribution}", **arguments)
+
     def number(self, name: str, default: float) -> float:
         """A numeric argument, for kernels that integrate a parameter out."""
         return float(dict(self.arguments).get(name, default))

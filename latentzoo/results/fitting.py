@@ -117,7 +117,7 @@ class Fit:
             if name in self._run.diagnostics:
                 diagnostics = self._run.diagnostics[name]
                 part[list(diagnostics["diagnostic"].to_numpy())] = diagnostics.to_numpy().reshape(3, -1).T
-            parts.append(part)
+            parts.append(part[draws.any(axis=0)] if variable.attrs.get("sparse") else part)
         summary = pd.concat(parts).rename_axis("quantity")
         for label, bounds in self.model.intervals(self.result, probability).items():
             if label in summary.index:

@@ -18,9 +18,27 @@ def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any
     """The model, its design as it is saved, and its draws."""
     if model.name == "causal-graph":
         return _causal_graph(model, design, draws)
-    if model.name == "ideal-point" and (outcome := design["outcome"]):
-        design = design | {"outcome": outcome["graded"] or {key: outcome[key] for key in ("name", "center", "scale")}}
+    if model.name == "ideal-point":
+        return model, *_ideal_point(design, draws)
     return model, design, draws
+
+
+def _ideal_point(old: dict[str, Any], draws: Draws) -> tuple[dict[str, Any], Draws]:
+    """Format 1 had one trait, and none of the options that need more latents."""
+    outcome, count = old["outcome"], len(old["items"])
+    design = old | {
+        "outcome": outcome and (outcome["graded"] or {key: outcome[key] for key in ("name", "center", "scale")}),
+        "traits": ["trait"],
+        "exploratory": False,
+        "pattern": np.ones((count, 1), bool),
+        "anchors": [old["anchor"]],
+        "loadings": old["loadings"] | {"shape": (count, 1)},
+        "group": None,
+        "shares": [1.0],
+        **{name: [] for name in ("keys", "sets", "groups", "moderators")},
+    }
+    absent = "moderation", "correlation", "group_log_sd", "dif_intercept", "dif_discrimination", "together"
+    return design, draws | {f"{name}_raw": draws["item_intercept"][:, :0] for name in absent}
 
 
 def _causal_graph(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:

@@ -57,7 +57,7 @@ def test_the_generative_form_makes_new_data(each_model):
     simulation, _ = each_model
     story = simulation.model.build(simulation.data)
     for made, variable in zip(pm.draw(story.observed_RVs, random_seed=1, mode="FAST_COMPILE"), story.observed_RVs):
-        assert made.shape == story.rvs_to_values[variable].get_value().shape
+        assert made.shape == story.rvs_to_values[variable].eval(mode="FAST_COMPILE").shape
         assert np.isfinite(made).all()
 
 

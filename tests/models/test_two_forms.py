@@ -19,6 +19,12 @@ OPTIONS = {
     "covariates": ("ideal-point", SURVEY | {"correlation": 0.5, "missing": 0.1}, {}),
     "binary": ("ideal-point", SURVEY | {"family": "binary"}, {}),
     "ordinal": ("ideal-point", SURVEY | {"family": "ordinal"}, {}),
+    "traits": ("ideal-point", {"n": 300, "items": 8, "traits": 2, "related": 0.4}, {}),
+    "groups": (
+        "ideal-point",
+        SURVEY | {"correlation": 0.4, "gap": 0.4, "moderation": 0.2},
+        {"anchor": None, "reverse": ["q3"]},
+    ),
     "free": ("grouped-outcomes", STUDY | {"missing": 0.1}, {}),
     "shared": ("grouped-outcomes", STUDY, {"covariance": "shared", "domains": UNEVEN}),
     "unit": ("grouped-outcomes", STUDY, {"loadings": "unit", "standardize": False}),

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from latentzoo.core.records import Finding, Result
 from latentzoo.errors import listing
 from latentzoo.models.ideal_point.collapsed import GRID_TOLERANCE, grid_errors
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.ideal_point.results import items, separating
+from latentzoo.models.ideal_point.tables import items, separating, structures
 from latentzoo.numerics.intervals import Z
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Finding]:
     findings = [_direction(result), _signal(result)]
-    if not result.design.explicit:
+    if result.design.is_plain and not result.design.explicit:
         error = max(grid_errors(model, result.design, result.data, result.draws))
         advice = (
             "" if error < 1.5 * GRID_TOLERANCE else " Some item or the outcome all but fixes the trait; leave it out."
@@ -33,26 +35,42 @@ def checks(model: IdealPoint, result: Result[IdealPoint, Design]) -> list[Findin
 
 
 def _direction(result: Result[IdealPoint, Design]) -> Finding:
-    name, anchor = (
-        result.design.names[result.design.anchor],
-        result.values("discrimination")[:, result.design.anchor],
+    design, discrimination = result.design, structures(result).discrimination
+    if design.keys:
+        # A discrimination that is held positive against the data piles up at zero, like an exponential.
+        strength = abs(discrimination).sum(axis=2)
+        doubtful = np.array(design.names)[strength.mean(axis=0) < 1.15 * strength.std(axis=0)]
+        if len(doubtful):
+            return Finding("direction", False, f"{listing(doubtful)} may point the other way. Check `reverse`.")
+        return Finding("direction", True, "No item runs against the direction that `reverse` gives it.")
+    anchors, names = (
+        discrimination[:, design.anchors, range(len(design.traits))],
+        np.array(design.names)[design.anchors],
     )
     # Folding a normal that is centred at zero gives a mean of 1.3 sds.
-    if anchor.mean() > 2 * anchor.std():
-        return Finding("direction", True, f"The anchor {name!r} sets the trait's direction clearly.")
-    message = f"The anchor {name!r} barely discriminates, so all signs are in doubt. Choose another `anchor`."
-    return Finding("direction", False, message)
+    if (weak := anchors.mean(axis=0) <= 2 * anchors.std(axis=0)).any():
+        cure = "Lower `traits`" if design.exploratory else "Choose another `anchor`"
+        return Finding(
+            "direction",
+            False,
+            f"The anchor {listing(names[weak])} barely discriminates, so its trait's signs are in doubt. {cure}.",
+        )
+    return Finding("direction", True, f"The direction is clear, from the anchor {listing(names, 8)}.")
 
 
 def _signal(result: Result[IdealPoint, Design]) -> Finding:
-    table = items(result)
-    weak = table.index[table["discrimination"].abs() < Z * table["sd"]]
-    clear = len(table) - len(weak)
+    table = items(result).reset_index().assign(**({"trait": "trait"} if len(result.design.traits) == 1 else {}))
+    is_clear = table["discrimination"].abs() >= Z * table["sd"]
+    by_item, by_trait = (is_clear.groupby(table[name], sort=False).sum() for name in ("item", "trait"))
+    weak = by_item.index[by_item == 0]
     aside = f" These may not: {listing(weak, 5)}." if len(weak) else ""
-    message = f"{clear} of {len(table)} items clearly measure the trait.{aside}"
-    if clear >= 2:
+    what = "the trait" if len(by_trait) == 1 else "a trait"
+    message = f"{len(by_item) - len(weak)} of {len(by_item)} items clearly measure {what}.{aside}"
+    if by_trait.min() >= 2:
         return Finding("items", True, message)
-    return Finding("items", False, f"{message} The results rest on the priors: add items or rows.")
+    return Finding(
+        "items", False, f"{message} The results for {by_trait.idxmin()!r} rest on the priors: add items or rows."
+    )
 
 
 def _separation(result: Result[IdealPoint, Design]) -> Finding:

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.core.records import Draws, Point, Sandwich, Target, packed, points, thin
-from latentzoo.identification import orient, signs
+from latentzoo.core.factor_model import FactorModel
+from latentzoo.core.records import Draws, Point, Result, Sandwich, Target, packed, points, stack, thin
+from latentzoo.identification import quartimin, signs
 from latentzoo.likelihoods import explicit, grid, grid_packing
 from latentzoo.likelihoods.grid_packing import MOST_NODES, Grid, GridData
-from latentzoo.models.ideal_point.design import Design, rough_trait
-from latentzoo.models.ideal_point.generative import parameters, start, trait_regression
+from latentzoo.models.ideal_point.design import Design
+from latentzoo.models.ideal_point.generative import structure
+from latentzoo.models.ideal_point.rough import rough_traits
+from latentzoo.models.ideal_point.starts import is_targeted, start
 from latentzoo.numerics.standardise import loose_log_prior, standardise_draws
 from latentzoo.priors import Parameter
 
@@ -24,44 +27,41 @@ if TYPE_CHECKING:
 
 # An error with this sd in the log-likelihood moves a posterior mean by at most as many posterior sds.
 GRID_TOLERANCE = 0.08
-ODD = ("discrimination_raw", "trait_coef_raw", "slope_raw", "trait")
 
 type Pointwise = Callable[[Point], np.ndarray]
 
 
 def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
-    point = start(design, data)
     if design.explicit:
-        return _with_explicit_traits(model, design, data, point)
-    starts, weights = [point], model.row_weights(data)
-    for _ in range(2):
-        # A second trait in the items would show as a second mode, with other items in the lead.
-        shaken = point["discrimination_raw"] * rng.lognormal(0, 1, len(design.items)).clip(max=2)
-        starts.append(point | {"discrimination_raw": shaken})
+        return _with_explicit_traits(model, design, data, start(model, design, data))
+    found = _on_a_grid(model, design, data, rng) if design.is_plain else FactorModel.target(model, design, data, rng)
+    # Items that were chosen to suit each row can make a folded scale fit far better than the true one.
+    return replace(found, rival_log_mass=np.inf) if is_targeted(design, data) else found
+
+
+def _on_a_grid(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
+    rows, distinct = on_grid(design, data, design.grid, model.row_weights(data))
     found = Target(
-        parameters(model, design),
-        partial(one_trait, design),
-        grid.likelihood,
-        on_grid(design, data, design.grid, weights)[0],
-        starts,
+        model.parameters(design), partial(one_trait, design), grid.likelihood, rows, model.starts(design, data, rng)
     )
-    if not (sampled := model.survey(data)):
+    if not (survey := model.survey(data)):
         return found
-    rows = pointwise(design, data, design.grid)
-    return replace(found, sandwich=Sandwich(lambda point: np.bincount(sampled.cluster, weights * rows(point))))
+    return replace(
+        found, sandwich=Sandwich(lambda point: survey.totals(grid.pointwise(found.at(point), rows)[distinct]))
+    )
 
 
 def one_trait(design: Design, point: Point) -> grid.OneTrait:
-    trait_coef, trait_sd = trait_regression(point["trait_coef_raw"], design.correlation)
+    s = structure(design, point)
     intercepts, absent = np.repeat(point["item_intercept"], np.diff(design.answers.cut_edges)), design.outcome is None
     return grid.OneTrait(
-        point["discrimination_raw"],
+        s.discrimination[:, 0],
         design.answers.cuts(point["cutpoint_gap"]) - intercepts,
-        trait_coef,
-        np.ravel(trait_sd),
+        s.trait_coef[0],
+        s.trait_root.ravel(),
         np.zeros(1) if absent else point["intercept_raw"],
         np.zeros(1) if absent else point["slope_raw"],
-        np.zeros(len(trait_coef)) if absent else point["coef_raw"],
+        np.zeros(len(design.correlation)) if absent else point["coef_raw"],
         point["sigma_raw"] if point["sigma_raw"].size else np.ones(1),
         design.outcomes.cuts(point["outcome_gap"]),
     )
@@ -77,23 +77,23 @@ def _with_explicit_traits(model: IdealPoint, design: Design, data: pd.DataFrame,
         return explicit.Explicit(
             standardise_draws(p["trait"][None]),
             np.concatenate([p["item_intercept"], p["intercept_raw"]]),
-            np.concatenate([p["discrimination_raw"], p["slope_raw"]])[:, None],
+            np.vstack([structure(design, p).discrimination, p["slope_raw"][:, None]]),
             p["coef_raw"].reshape(len(p["slope_raw"]), covariates.shape[1]),
             np.concatenate([np.ones(len(responses.columns) - len(p["sigma_raw"])), p["sigma_raw"]]),
             responses.cuts(np.concatenate([p["cutpoint_gap"], p["outcome_gap"]])),
         )
 
     def trait_prior(p: Point) -> Any:
-        coef, sd = trait_regression(p["trait_coef_raw"], design.correlation)
-        noise = standardise_draws(p["trait"][None])[0] - covariates @ coef
+        s = structure(design, p)
+        noise, sd = standardise_draws(p["trait"][None])[0] - covariates @ s.trait_coef[0], s.trait_root[0, 0, 0]
         return loose_log_prior(p["trait"]) - noise @ noise / (2 * sd * sd) - len(noise) * np.log(sd)
 
     return Target(
-        [*parameters(model, design), Parameter("trait", None, {"row": range(len(data))})],
+        [*model.parameters(design), Parameter("trait", None, {"row": range(len(data))})],
         natural,
         explicit.likelihood,
         explicit.pack(responses, responses.encode(data), covariates),
-        [point | {"trait": rough_trait(design.answers.encode(data), design.loadings)}],
+        [point | {"trait": rough_traits(design.answers.encode(data), design.loadings)[:, 0]}],
         trait_prior,
         use_mode=False,
     )
@@ -132,7 +132,7 @@ def grid_errors(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dr
 
 
 def revise(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, margin: float) -> Design | None:
-    if design.explicit or design.grid.nodes == MOST_NODES:
+    if design.explicit or not design.is_plain or design.grid.nodes == MOST_NODES:
         return None
     finer, wider = margin * np.array(grid_errors(model, design, data, draws)) / GRID_TOLERANCE
     if max(finer, wider) <= 1:
@@ -147,7 +147,44 @@ def complete(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws
         draws = draws | {"trait": standardise_draws(draws["trait"])}
         # The slope is per sd of the population, which these rows only estimate, given their covariates.
         count, rows = draws["trait"].shape
-        noise = trait_regression(draws["trait_coef_raw"], design.correlation)[1]
+        noise = structure(design, draws).trait_root[:, 0, 0, 0]
         draws["population_sd"] = (rows / rng.chisquare(rows - 1, count)) ** (noise * np.sqrt(2 - noise**2) / 2)
         draws["population_mean"] = rng.normal(0, noise / np.sqrt(rows))
-    return orient(draws, signs(draws["discrimination_raw"][:, design.anchor]), ODD)
+    return oriented(model, design, draws)
+
+
+def match(model: IdealPoint, result: Result[IdealPoint, Design], truth: Point) -> Point:
+    if not model.is_exploratory:
+        return truth
+    reference = structure(result.design, result.draws).loadings(result.design).mean(axis=0)
+    return points(_rotated(result.design, stack([truth]), reference))[0]
+
+
+def oriented(model: IdealPoint, design: Design, draws: Draws) -> Draws:
+    """Each trait is made to rise with its anchor or, if it is exploratory, is rotated like those of the first draws."""
+    if model.is_exploratory:
+        first = _rotated(design, thin(draws, 20), design.loadings)
+        return _rotated(design, draws, structure(design, first).loadings(design).mean(axis=0))
+    if design.keys:
+        return draws
+    traits = np.arange(len(design.traits))
+    sign, (later, earlier) = (
+        signs(structure(design, draws).discrimination[:, design.anchors, traits]),
+        np.tril_indices(len(traits), -1),
+    )
+    flips = {
+        "discrimination_raw": sign[:, np.nonzero(design.pattern)[1]],
+        "trait_coef_raw": np.repeat(sign, len(design.correlation), axis=1),
+        "slope_raw": np.tile(sign, len(design.outcomes.columns)),
+        "moderation_raw": np.tile(sign, len(design.moderators)),
+        "correlation_raw": sign[:, later] * sign[:, earlier],
+        "trait": sign[:, :1],
+    }
+    return draws | {name: draws[name] * flip for name, flip in flips.items() if name in draws}
+
+
+def _rotated(design: Design, draws: Draws, reference: np.ndarray) -> Draws:
+    draws = {name: x for name, x in draws.items() if name != "rotation"}
+    s = structure(design, draws)
+    root = np.linalg.cholesky(s.covariance(design))
+    return draws | {"rotation": quartimin(s.loadings(design) @ root, reference) @ np.linalg.inv(root)}

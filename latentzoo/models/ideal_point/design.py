@@ -2,55 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtr
+from scipy.optimize import linear_sum_assignment
 
-from latentzoo.data.column import MOST_CATEGORIES, all_real
-from latentzoo.data.columns import declared_for
+from latentzoo.core.fields import members
+from latentzoo.core.together import Together
 from latentzoo.data.predictors import Predictors
-from latentzoo.errors import InputError, listing
-from latentzoo.identification import choose_anchor
+from latentzoo.errors import InputError, listing, unknown
+from latentzoo.identification import choose_anchor, quartimin, signs
+from latentzoo.likelihoods.factors import Regressors
 from latentzoo.likelihoods.grid_packing import Grid
 from latentzoo.likelihoods.responses import Response, Responses
-from latentzoo.numerics.pairwise import leading_eigenvectors, pairwise_correlation, standardised
+from latentzoo.models.ideal_point import refusals, rough
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
-
-MOST_ITEMS = 5000
-MOST_CELLS = 30_000_000
-# With the trait summed out, the search for the mode costs the square of the items.
-MOST_SUMMED_ITEMS = 1000
-LEAST_ROWS = 10
-LEAST_LINKS = 10
 
 
 @dataclass(frozen=True)
 class Design:
     items: list[Response]
     unanimous: list[str]
-    anchor: int
+    traits: list[str]
+    exploratory: bool
+    pattern: np.ndarray
+    """(items, traits): the free discriminations. Before rotation, exploratory ones are triangular at the anchors."""
+    anchors: list[int]
     loadings: np.ndarray
-    """Each item's rough correlation with the trait."""
+    """(items, traits): rough correlations."""
+    keys: list[float]
+    """Under `reverse`, each item's sign."""
+    sets: list[list[int]]
     outcome: Response | None
     predictors: Predictors
     correlation: np.ndarray
-    """Of the predictors. It keeps the trait's total variance at 1."""
+    """Of the predictors. With the groups' shares of the rows, it keeps each trait's total variance at 1."""
+    group: str | None
+    groups: list[str]
+    shares: list[float]
+    moderators: list[int]
+    """Among the predictors' terms."""
     grid: Grid
     explicit: bool
-    """Sample each row's trait, rather than sum it out on the grid."""
+    """Sample each row's trait, rather than sum it out."""
     notes: list[str]
 
     @property
     def names(self) -> list[str]:
         return [item.name for item in self.items]
+
+    @property
+    def is_plain(self) -> bool:
+        """One latent and one set of item curves, which a grid sums out faster than propagation does."""
+        return len(self.traits) == 1 and not (self.sets or self.group or self.moderators)
+
+    @property
+    def home(self) -> np.ndarray:
+        """The trait that each item mainly measures."""
+        return abs(self.loadings).argmax(axis=1)
 
     @cached_property
     def answers(self) -> Responses:
@@ -64,155 +79,118 @@ class Design:
     def responses(self) -> Responses:
         return Responses([*self.items, *self.outcomes.columns])
 
+    @cached_property
+    def together(self) -> Together:
+        return Together(self.responses.names, self.sets)
 
-def require_items(count: int, outcome: str | None, why: str = "") -> None:
-    if count < (2 if outcome else 3):
-        raise InputError(
-            f"Too few items: `items` has {count}{why}. The model needs three, or two and an outcome. Add items."
-        )
-    if count > MOST_ITEMS:
-        raise InputError(f"`items` has {count} columns, and the limit is {MOST_ITEMS:,}. Use a subset.")
-
-
-def rough_trait(codes: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    """A standardised weighted mean of each row's answers."""
-    score = standardised(codes) @ loadings / np.maximum((codes >= 0) @ abs(loadings), 1e-9)
-    return standardised(score[:, None])[:, 0]
+    def regressors(self, data: pd.DataFrame) -> Regressors:
+        """A constant, the predictors, and each moderator times the predictors."""
+        matrix = self.predictors.matrix(data)
+        moderators = matrix[:, self.moderators]
+        products = (moderators[:, :, None] * matrix[:, None]).reshape(len(data), -1)
+        group = data[self.group].cat.codes.to_numpy(dtype=int) if self.group else np.zeros(len(data), int)
+        return Regressors(np.hstack([np.ones((len(data), 1)), matrix, products]), group, moderators)
 
 
 def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> Design:
-    if len(data) < LEAST_ROWS:
-        raise InputError(f"Only {len(data)} rows can be used, and the model needs at least {LEAST_ROWS}.")
-    if len(data) * len(model.items) > MOST_CELLS or (model.quasi and len(model.items) > MOST_SUMMED_ITEMS):
-        raise InputError(
-            f"There are {len(data):,} rows and {len(model.items):,} items. The limits are {MOST_CELLS:,} cells and, "
-            "with "
-            f"`weights` or `cluster`, {MOST_SUMMED_ITEMS:,} items. Use a subset."
-        )
+    refusals.refuse_size(model, len(data))
     weights = model.row_weights(data)
-    columns = [Response.graded(data[name]) for name in model.items]
+    columns = [Response.graded(data[name]) for name in model.item_names]
     items = [item for item in columns if len(item.values) > 1]
     unanimous = [item.name for item in columns if len(item.values) < 2]
-    require_items(len(items), model.outcome, f" that vary, since all rows agree on {listing(unanimous)}")
-    if model.anchor in unanimous:
-        raise InputError(f"All rows agree on the anchor {model.anchor!r}. Choose another item.")
+    refusals.require_items(len(items), model.outcome, f" that vary, since all rows agree on {listing(unanimous)}")
+    if idle := [name for name in named_anchors(model, model.item_names).values() if name in unanimous]:
+        raise InputError(f"All rows agree on the anchor {idle[0]!r}. Choose another item.")
     model.survey(data)
 
     names, codes = [item.name for item in items], Responses(items).encode(data)
     outcome = Response.learn(data[model.outcome], model.family) if model.outcome else None
-    _refuse_uneven(model, data, [*items, *([outcome] if outcome and outcome.is_graded else [])])
-    _refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
-    _refuse_unlinked(names, codes >= 0)
-    loadings = rough_loadings(items, codes)
-    anchor = names.index(model.anchor) if model.anchor else choose_anchor(loadings, names)
-    predictors = Predictors.learn(data, model.covariates, weights)
+    refusals.refuse_uneven(model, data, [*items, *([outcome] if outcome and outcome.is_graded else [])])
+    refusals.refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
+    refusals.refuse_unlinked(names, codes >= 0)
+    pattern, anchors, loadings = (_exploratory if model.is_exploratory else _confirmatory)(model, items, codes)
+    falling = members(model.reverse or [], model.item_names, "item in `reverse`")
+    keys = [] if model.reverse is None else [-1.0 if name in falling else 1.0 for name in names]
+    predictors = Predictors.learn(data, model.predictors, weights)
     matrix = predictors.matrix(data)
-    if outcome and model.covariates:
-        Predictors.learn(data[data[outcome.name].notna()], model.covariates)
+    if outcome and model.predictors:
+        Predictors.learn(data[data[outcome.name].notna()], model.predictors)
 
-    # The grid's error falls like exp(-2 pi^2 sd^2 / spacing^2). The draws verify this first guess.
-    grid = Grid.spaced(5.0, min(0.45, 1.5 * _narrowest(items, codes, loadings)))
     design = Design(
-        items,
-        unanimous,
-        anchor,
-        loadings * (np.sign(loadings[anchor]) or 1),
-        outcome,
-        predictors,
-        matrix.T * weights @ matrix / len(data),
-        grid,
+        items=items,
+        unanimous=unanimous,
+        traits=model.trait_names,
+        exploratory=model.is_exploratory,
+        pattern=pattern,
+        anchors=anchors,
+        loadings=np.array(keys)[:, None] * abs(loadings) if keys else loadings,
+        keys=keys,
+        sets=Together.named([*names, *model.signed_columns()], model.together),
+        outcome=outcome,
+        predictors=predictors,
+        correlation=matrix.T * weights @ matrix / len(data),
+        group=model.group,
+        groups=list(data[model.group].cat.categories) if model.group else [],
+        shares=(np.bincount(data[model.group].cat.codes, weights) / len(data)).tolist() if model.group else [1.0],
+        moderators=[k for k, source in enumerate(predictors.sources) if source in model.moderators],
+        # The grid's error falls like exp(-2 pi^2 sd^2 / spacing^2). The draws verify this first guess.
+        grid=Grid.spaced(5.0, min(0.45, 1.5 * rough.narrowest(items, codes, loadings[:, 0].clip(-0.95, 0.95)))),
         explicit=False,
         notes=_notes(data, items, codes, outcome),
     )
-    many_items = len(items) > MOST_SUMMED_ITEMS or (len(items) >= 100 and len(data) <= 4 * len(items))
-    return replace(design, explicit=many_items and not model.quasi)
+    if not design.is_plain:
+        refusals.refuse_unidentified(model, design, data)
+    many_items = len(items) > refusals.MOST_SUMMED_ITEMS or (len(items) >= 100 and len(data) <= 4 * len(items))
+    return replace(design, explicit=many_items and design.is_plain and not model.quasi)
 
 
-def _refuse_uneven(model: IdealPoint, data: pd.DataFrame, columns: list[Response]) -> None:
-    """Codes such as 1, 6 and 9 are names rather than steps, unless another column shows a step merely to be unused."""
-
-    def is_even(values: Sequence[float]) -> bool:
-        return len(values) < 3 or np.allclose(np.diff(values, 2), 0)
-
-    used = np.unique(np.concatenate([column.values for column in columns]))
-    for column in columns:
-        declared = isinstance(data[column.name].dtype, pd.CategoricalDtype) or all_real(
-            declared_for(model.missing, column.name)
-        )
-        between = used[(used >= column.values[0]) & (used <= column.values[-1])]
-        if not (declared or is_even(column.values) or is_even(between.tolist())):
-            raise InputError(
-                f"Column {column.name!r} holds the codes {listing(column.values, MOST_CATEGORIES)}, which are not "
-                "evenly "
-                "spaced, so they may not be steps of a scale. List them from low to high in `levels`, and any that "
-                "mean "
-                "'no answer' in `missing`."
-            )
+def _items_by_trait(model: IdealPoint, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
+    return model.items if isinstance(model.items, Mapping) else {"trait": names}
 
 
-def _refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | None, name: str | None) -> None:
-    """A copied column would define the trait by itself. Among many votes, identical ones are natural."""
-    if len(names) > 50 or len(codes) < 100:
-        return
-    columns = pd.DataFrame(codes, columns=names)
-    if outcome is not None:
-        columns[name] = outcome
-    rare = columns.count() - columns.apply(lambda column: column.value_counts().max())
-    columns = columns.loc[:, rare >= 30]
-    copies = np.argwhere(np.triu(abs(columns.head(5000).corr(min_periods=100).to_numpy()) > 1 - 1e-9, 1))
-    for pair in copies:
-        if abs(columns.iloc[:, pair].corr().iloc[0, 1]) > 1 - 1e-9:
-            raise InputError(f"The columns {listing(columns.columns[pair])} are copies. Leave one of them out.")
+def named_anchors(model: IdealPoint, names: Sequence[str]) -> dict[str, str]:
+    """By trait, the anchors that the user chose."""
+    own, what = _items_by_trait(model, names), "item to serve as `anchor`"
+    if isinstance(model.anchor, str):
+        name = members([model.anchor], names, what)[0]
+        return {trait: name for trait in own if name in own[trait]}
+    for trait in model.anchor or {}:
+        if trait not in own:
+            raise unknown("trait in `anchor` named", trait, own)
+    return {trait: members([name], own[trait], what)[0] for trait, name in (model.anchor or {}).items()}
 
 
-def _refuse_unlinked(names: list[str], answered: np.ndarray) -> None:
-    """Nothing says which way one set of items points against another, unless enough rows answer some of both."""
-    sets, least = np.arange(len(names)), min(LEAST_LINKS, len(answered) // 3)
-    present = answered.astype(np.float32)
-    while present.shape[1] > 1:
-        count, merged = connected_components(present.T @ present >= least)
-        if count == present.shape[1]:
-            break
-        sets, present = merged[sets], np.minimum(present @ np.eye(count, dtype=np.float32)[merged], 1)
-    # An item with a few answers, all beside other items, is merely uninformative.
-    shared = (present.T @ present > 0).sum(axis=1) > 1
-    apart = np.flatnonzero((present.sum(axis=0) >= least) | ~shared)
-    if len(apart) > 1:
-        shown = "; ".join(
-            f"{listing(np.array(names)[sets == k], 4)} in {present[:, k].sum():,.0f} rows" for k in apart[:4]
-        )
+def _confirmatory(
+    model: IdealPoint, items: list[Response], codes: np.ndarray
+) -> tuple[np.ndarray, list[int], np.ndarray]:
+    """The pattern, the anchors, and rough loadings that are positive at the anchors."""
+    names, chosen = [item.name for item in items], named_anchors(model, model.item_names)
+    own = _items_by_trait(model, names)
+    pattern = np.column_stack([np.isin(names, list(part)) for part in own.values()])
+    if few := [trait for trait, count in zip(own, pattern.sum(axis=0)) if count < 2]:
         raise InputError(
-            f"Nothing links these {len(apart)} sets of items, since fewer than {least} rows answer items of two of "
-            "them: "
-            f"{shown}. They cannot be put on one scale. Fit each set by itself, or add items that they share."
+            f"The trait {few[0]!r} has fewer than two items that vary, which do not identify it. Add items."
         )
+    loadings, anchors = rough.patterned_loadings(items, codes, pattern), []
+    for trait, column, measures in zip(own, loadings.T, map(np.flatnonzero, pattern.T)):
+        strongest = measures[choose_anchor(column[measures], [names[j] for j in measures])]
+        anchors.append(names.index(chosen[trait]) if trait in chosen else int(strongest))
+    return pattern, anchors, loadings * signs(loadings[anchors, range(len(own))])
 
 
-def rough_loadings(items: Sequence[Response], codes: np.ndarray) -> np.ndarray:
-    """One principal factor of the pairwise correlations, scaled up for the coarseness of categories."""
-    correlation = pairwise_correlation(codes)
-    np.fill_diagonal(correlation, 0)
-    np.fill_diagonal(correlation, abs(correlation).max(axis=1))
-    variance, direction = leading_eigenvectors(correlation, 1)
-    steps = np.array([_normal_density(item.marginal_cuts(column)).sum() for item, column in zip(items, codes.T)])
-    coarseness = steps / np.maximum(np.sqrt(np.nanvar(codes, axis=0)), 0.01)
-    return 0.95 * np.tanh(1.2 * direction[:, 0] * np.sqrt(max(variance[0], 0.01)) / coarseness)
-
-
-def _narrowest(items: Sequence[Response], codes: np.ndarray, loadings: np.ndarray) -> float:
-    """The least posterior sd of a row's trait, from the items' information."""
-    trait, information = np.linspace(-2, 2, 9)[:, None], np.ones(9)
-    for item, column, loading in zip(items, codes.T, loadings):
-        noise = np.sqrt(1 - loading**2)
-        z = np.pad((item.marginal_cuts(column) - loading * trait) / noise, ((0, 0), (1, 1)))
-        z[:, 0], z[:, -1] = -30, 30
-        change = np.diff(_normal_density(z)) ** 2 / np.maximum(np.diff(ndtr(z)), 1e-12)
-        information += (loading / noise) ** 2 * change.sum(axis=1) * np.mean(column >= 0)
-    return float(information.max() ** -0.5)
-
-
-def _normal_density(z: np.ndarray) -> np.ndarray:
-    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+def _exploratory(
+    model: IdealPoint, items: list[Response], codes: np.ndarray
+) -> tuple[np.ndarray, list[int], np.ndarray]:
+    """The same, with the traits in order of the variance that they explain."""
+    if (count := len(model.trait_names)) >= len(items):
+        raise InputError(f"{len(items)} items do not identify {count} traits. Lower `traits`, or add items.")
+    principal = rough.principal_loadings(items, codes, count)
+    loadings = principal @ np.linalg.inv(quartimin(principal[None])[0])
+    loadings = loadings[:, np.argsort(-np.sum(loadings**2, axis=0))]
+    anchors = linear_sum_assignment(-abs(loadings.T))[1]
+    pattern = np.ones(loadings.shape, bool)
+    pattern[anchors] = np.tri(count, dtype=bool)
+    return pattern, anchors.tolist(), loadings * signs(loadings[anchors, range(count)])
 
 
 def _notes(data: pd.DataFrame, items: Sequence[Response], codes: np.ndarray, outcome: Response | None) -> list[str]:

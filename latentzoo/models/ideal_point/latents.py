@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.records import Draws, Result, chunks, packed, points, thin
 from latentzoo.likelihoods import grid as summed
 from latentzoo.likelihoods.grid_packing import Grid
 from latentzoo.likelihoods.responses import Response, category_chances
 from latentzoo.models.ideal_point.collapsed import on_grid, one_trait
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.ideal_point.generative import trait_regression
+from latentzoo.models.ideal_point.generative import structure
 from latentzoo.numerics.intervals import TAILS, describe, interval_columns
 
 if TYPE_CHECKING:
@@ -27,8 +28,12 @@ MOST_WORK = 2e10
 
 def scores(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.DataFrame | None) -> pd.DataFrame:
     """From the items and covariates, never from the outcome."""
-    if data is None and result.design.explicit and not result.design.outcome:
-        return interval_columns(["trait"], **describe(result.draws["trait"][:, :, None]))
+    design = result.design
+    if not design.is_plain:
+        rows = result.data if data is None else data
+        return FactorModel.scores(model, result, rows.assign(**dict.fromkeys(design.outcomes.names, np.nan)))
+    if data is None and design.explicit and not design.outcome:
+        return interval_columns(design.traits, **describe(result.draws["trait"][:, :, None]))
     parts = []
     for rows in chunks(result.data if data is None else data):
         grid = _fine_grid(result, rows)
@@ -40,7 +45,7 @@ def scores(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.DataF
         for tail in TAILS:
             cell = np.arange(len(rows)), (cumulative < tail).sum(axis=1)
             bounds.append(x[cell[1]] + grid.spacing * (0.5 - (cumulative[cell] - tail) / weights[cell]))
-        parts.append(interval_columns(["trait"], *(v[:, None] for v in (mean, np.sqrt(variance), *bounds))))
+        parts.append(interval_columns(design.traits, *(v[:, None] for v in (mean, np.sqrt(variance), *bounds))))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -48,6 +53,9 @@ def predict(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.Data
     """Each cell from the other cells of its row. A binary column's interval is for its probability."""
     design, parts = result.design, []
     names = ([design.outcome.name] if design.outcome else []) + design.names
+    if not design.is_plain:
+        found = FactorModel.predict(model, result, data)
+        return found.iloc[:, np.roll(range(4 * len(names)), 4 * len(design.outcomes.columns))]
     for rows in chunks(result.data if data is None else data):
         grid = _fine_grid(result, rows)
         weights, x = _trait_posterior(result, rows, grid, with_outcome=False), grid.values()
@@ -66,16 +74,17 @@ def predict(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.Data
 
 
 def item_propensities(design: Design, draws: Draws, x: np.ndarray) -> Iterator[tuple[Response, np.ndarray]]:
-    """For each item, the probit of exceeding each cut: shape (draws, cuts, nodes)."""
+    """For each item, the probit of exceeding each cut along its main trait: shape (draws, cuts, nodes)."""
+    discrimination = structure(design, draws).discrimination[:, range(len(design.items)), design.home]
     for j, (item, cuts) in enumerate(design.answers.with_cuts(design.answers.cuts(draws["cutpoint_gap"]))):
         level = draws["item_intercept"][:, j, None] - cuts
-        yield item, level[:, :, None] + draws["discrimination_raw"][:, j, None, None] * x
+        yield item, level[:, :, None] + discrimination[:, j, None, None] * x
 
 
 def _fine_grid(result: Result[IdealPoint, Design], rows: pd.DataFrame) -> Grid:
     """Fine enough for quantiles, and wide enough for rows whose covariates are extreme."""
     design = result.design
-    coef, _ = trait_regression(result.draws["trait_coef_raw"].mean(axis=0), design.correlation)
+    coef = structure(design, {name: x.mean(axis=0) for name, x in result.draws.items()}).trait_coef[0]
     reach = max(design.grid.reach, abs(design.predictors.matrix(rows) @ coef).max() + 4)
     return Grid.spaced(reach, design.grid.spacing / 3)
 

@@ -33,30 +33,32 @@ class Answers(NamedTuple):
         return self.centered @ weights / np.where(total > 0, total, np.nan)
 
 
-def naive_slope(design: Design, outcome: Response, data: pd.DataFrame, weights: np.ndarray) -> tuple[float, float]:
-    """The slope on the row mean, with reversed items turned round, per sd among the rows that have one.
+def naive_slopes(design: Design, outcome: Response, data: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+    """The slopes on each trait's row mean, with reversed items turned round, per sd among the rows that have one.
 
-    Returns it with its standard error, or NaNs if the outcome is separated and the slope is infinite.
+    Returns them and their standard errors, or NaNs if the outcome is separated and a slope is infinite.
     """
-    score, values = Answers.of(design, data).score(np.sign(design.loadings)), outcome.encode(data)
-    scored, used = ~np.isnan(score), ~np.isnan(score + values)
-    score /= np.sqrt(np.cov(score[scored], aweights=weights[scored]))
-    terms = np.column_stack([score, design.predictors.matrix(data)])[used]
+    answers, values, count = Answers.of(design, data), outcome.encode(data), len(design.traits)
+    keys = np.sign(design.loadings) * (design.home[:, None] == range(count) if design.exploratory else 1)
+    scores = np.column_stack([answers.score(own) for own in keys.T])
+    scored = ~np.isnan(scores).any(axis=1)
+    if (used := scored & ~np.isnan(values)).sum() <= count + len(design.correlation):
+        return np.full((2, count), np.nan)
+    scores /= np.sqrt(np.diag(np.atleast_2d(np.cov(scores[scored].T, aweights=weights[scored]))))
+    terms = np.hstack([scores, design.predictors.matrix(data)])[used]
     if outcome.is_graded:
-        slope, error = _probit(terms, values[used].astype(int), outcome, weights[used])
-    else:
-        slope, error = _least_squares(terms, values[used], weights[used])
-    return outcome.scale * slope, outcome.scale * error
+        return _probit(terms, values[used].astype(int), outcome, weights[used])[:, :count]
+    return outcome.scale * _least_squares(terms, values[used], weights[used])[:, :count]
 
 
-def _least_squares(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def _least_squares(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     terms = np.column_stack([terms, np.ones(len(y))])
     influence = np.linalg.pinv(terms.T * weights @ terms) @ (terms.T * weights)
     fitted = influence @ y
-    return fitted[0], float(np.linalg.norm(influence[0] * (y - terms @ fitted)))
+    return np.array([fitted, np.linalg.norm(influence * (y - terms @ fitted), axis=1)])
 
 
-def _probit(terms: np.ndarray, y: np.ndarray, outcome: Response, weights: np.ndarray) -> tuple[float, float]:
+def _probit(terms: np.ndarray, y: np.ndarray, outcome: Response, weights: np.ndarray) -> np.ndarray:
     count, is_category = terms.shape[1], np.eye(len(outcome.values))[y]
 
     def rows(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +76,7 @@ def _probit(terms: np.ndarray, y: np.ndarray, outcome: Response, weights: np.nda
     fitted = scipy.optimize.minimize(loss, start, jac=True).x
     index = pd.Series(terms @ fitted[:count]).groupby(y).agg(["min", "max"]).to_numpy()
     if np.all(index[:-1, 1] <= index[1:, 0] + 1e-9) or abs(fitted[:count]).max() > STEP:
-        return np.nan, np.nan
+        return np.full((2, count), np.nan)
     scores = rows(fitted)[1]
-    influence = np.linalg.pinv(scores.T * weights @ scores)[0] @ (scores.T * weights)
-    return fitted[0], float(np.linalg.norm(influence))
+    influence = np.linalg.pinv(scores.T * weights @ scores) @ (scores.T * weights)
+    return np.array([fitted, np.linalg.norm(influence, axis=1)])

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from latentzoo.core.model import Model
-from latentzoo.core.records import Discrepancy, Point, Predictive, Result
-from latentzoo.data.column import as_numbers
-from latentzoo.identification import signs
+from latentzoo.core.factor_model import FactorModel
+from latentzoo.core.records import Discrepancy, Point, Predictive, Result, points, stack
 from latentzoo.models.ideal_point import collapsed
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.ideal_point.generative import parameters
-from latentzoo.models.ideal_point.results import slopes
+from latentzoo.models.ideal_point.rough import rough_traits
+from latentzoo.models.ideal_point.tables import slopes
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
 from latentzoo.priors import draw_point
 
@@ -27,74 +26,91 @@ MOST_PAIRED = 60
 
 
 def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predictive:
-    outcome, covariates = design.outcome, design.predictors.matrix(data)
-    columns = design.names + ([outcome.name] if outcome else [])
-    observed = np.column_stack([as_numbers(data[name]) for name in columns])
-    rows = cache(lambda: collapsed.pointwise(design, data, design.grid))
-
-    def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
-        at = collapsed.one_trait(design, point)
-        trait = covariates @ at.trait_coef + at.trait_sd * rng.standard_normal(len(data))
-        answers = design.answers.draw(np.outer(trait, at.discrimination), np.ones(len(design.items)), at.cuts, rng)
-        if not outcome:
-            return answers
-        mean = at.intercept + at.slope * trait + covariates @ at.coef
-        return np.hstack([answers, design.outcomes.draw(mean[:, None], at.sigma, at.outcome_cuts, rng)])
-
-    def log_likelihood(point: Point) -> np.ndarray:
-        return rows()(point) - (np.log(outcome.scale) * ~np.isnan(observed[:, -1]) if outcome else 0)
-
-    discrepancies = _discrepancies(design, columns) if len(columns) > 3 else []
-    return Predictive(columns, observed, replicate, log_likelihood, discrepancies, survey=model.survey(data))
+    found = FactorModel.predictive(model, design, data)
+    if not design.is_plain:
+        return found
+    rows, outcome = cache(lambda: collapsed.pointwise(design, data, design.grid)), design.outcome
+    units = np.log(outcome.scale) * ~np.isnan(found.observed[:, -1]) if outcome else 0
+    return replace(found, log_likelihood=lambda point: rows()(point) - units)
 
 
-def _discrepancies(design: Design, columns: list[str]) -> list[Discrepancy]:
-    count = len(design.items)
-    paired = [*np.sort(np.argsort(-abs(design.loadings))[:MOST_PAIRED]), *range(count, len(columns))]
+def discrepancies(model: IdealPoint, design: Design, data: pd.DataFrame) -> list[Discrepancy]:
+    own = [_item_pairs(design), _item_fit(design)] if len(design.responses.names) > 3 else []
+    return [*own, _dif(design, data)] if model.predictors else own
+
+
+def _strongest(design: Design, most: int) -> np.ndarray:
+    return np.sort(np.argsort(-abs(design.loadings).max(axis=1))[:most])
+
+
+def _item_pairs(design: Design) -> Discrepancy:
+    columns = design.responses.names
+    paired = [*_strongest(design, MOST_PAIRED), *range(len(design.items), len(columns))]
 
     def association(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
-        """Correlations less their best one-factor fit, which takes out most of their sampling noise."""
+        """With one trait, less their best one-factor fit, which takes out most of the correlations' sampling noise."""
         correlation = pairwise_correlation(values[:, paired], weights)
+        if len(design.traits) > 1:
+            return above_diagonal(correlation)
         loadings = np.append(design.loadings, 0.0)[paired] * 0.8
         for _step in range(20):
             np.fill_diagonal(correlation, loadings**2)
             loadings = (loadings + correlation @ loadings / (loadings @ loadings + 1e-9)) / 2
         return above_diagonal(correlation - np.outer(loadings, loadings))
 
+    advice = (
+        "These columns share more, or less, correlation than the traits explain. List such pairs in `together`, or "
+        "add a trait if the table `dimensions` shows one."
+    )
+    return Discrepancy("item pairs", pair_labels([columns[j] for j in paired]), association, 0.05, advice)
+
+
+def _item_fit(design: Design) -> Discrepancy:
     def shape(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
         """Each answer's correlation with the part of the squared score that the score does not explain."""
-        scaled, weights = standardised(values[:, :count], weights), np.ones(len(values)) if weights is None else weights
-        score = standardised(scaled @ design.loadings[:, None], weights)[:, 0]
-        curve = score**2 - 1 - score * np.mean(weights * score**3)
-        return weights * curve @ scaled / (np.sqrt(len(curve) * weights @ curve**2) + 1e-9)
+        scaled = standardised(values[:, : len(design.items)], weights)
+        weights = np.ones(len(values)) if weights is None else weights
+        score = standardised(scaled @ design.loadings, weights)
+        curve = score**2 - 1 - score * (weights @ (score * score * score)) / len(score)
+        each = (curve.T * weights @ scaled).T / (np.sqrt(len(curve) * weights @ curve**2) + 1e-9)
+        return each[np.arange(len(each)), design.home]
 
-    return [
-        Discrepancy(
-            "item pairs",
-            pair_labels([columns[j] for j in paired]),
-            association,
-            0.05,
-            "These columns share more, or less, correlation than one trait explains. Look for a second trait, "
-            "or keep one item of each such pair.",
-        ),
-        Discrepancy(
-            "item fit",
-            design.names,
-            shape,
-            0.08,
-            "These items bend along the scale otherwise than a probit curve of a normal trait does. Look for "
-            "guessing, a middle category that means 'no opinion', or a polarised population.",
-        ),
-    ]
+    advice = (
+        "These items bend along the scale otherwise than a probit curve of a normal trait does. Look for "
+        "guessing, a middle category that means 'no opinion', or a polarised population."
+    )
+    return Discrepancy("item fit", design.names, shape, 0.08, advice)
+
+
+def _dif(design: Design, data: pd.DataFrame) -> Discrepancy:
+    covariates, tested, predictors = design.predictors.matrix(data), _strongest(design, 200), design.predictors
+
+    def direct(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
+        """Each answer's correlation with the part of a covariate that the scores and the others do not explain."""
+        answers, weights = values[:, : len(design.items)], np.ones(len(values)) if weights is None else weights
+        scores = rough_traits(answers, design.loadings)
+        given = np.hstack([covariates, scores, scores**2, np.ones((len(values), 1))])
+        inverse = np.linalg.pinv(given.T * weights @ given / len(given), hermitian=True)
+        effects = inverse @ (given.T * weights @ standardised(answers[:, tested], weights)) / len(given)
+        return (effects.T / np.sqrt(np.diag(inverse) + 1e-12)).T[: covariates.shape[1]].ravel()
+
+    return Discrepancy(
+        "dif",
+        [f"{design.names[j]} by {term}" for term in predictors.terms for j in tested],
+        direct,
+        0.05,
+        "At the same trait these items are answered differently, which biases that covariate's effect. Make a "
+        "categorical covariate the `group`, or leave the items out.",
+        families=np.repeat(pd.factorize(np.array(predictors.sources))[0], len(tested)),
+    )
 
 
 def prior_point(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    point = draw_point(parameters(model, design), rng) | {"trait": rng.standard_normal(len(data))}
-    return point | {name: signs(point["discrimination_raw"][design.anchor]) * point[name] for name in collapsed.ODD}
+    point = draw_point(model.parameters(design), rng) | {"trait": rng.standard_normal(len(data))}
+    return points(collapsed.oriented(model, design, stack([point])))[0]
 
 
 def errors(model: IdealPoint, result: Result[IdealPoint, Design], truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    naive = slopes(result).loc["naive"]
-    return Model.errors(model, result, truth) | {
-        "naive slope": result.rng().normal(naive["mean"], naive["sd"], 1000) - truth["slope"]
-    }
+    naive = slopes(result).query("estimator == 'naive'")
+    drawn = result.rng().normal(naive["mean"], naive["sd"], (1000, len(naive))).squeeze()
+    return FactorModel.errors(model, result, truth) | {"naive slope": drawn - truth["slope"]}

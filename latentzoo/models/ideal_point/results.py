@@ -1,131 +1,190 @@
-"""What IdealPoint reports: quantities, the answer and tables."""
+"""What IdealPoint reports: quantities, and the answer."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.errors import listing
-from latentzoo.likelihoods.responses import Responses
+from latentzoo.models.ideal_point import tables
 from latentzoo.models.ideal_point.design import Design
-from latentzoo.models.ideal_point.generative import trait_regression
-from latentzoo.models.ideal_point.naive import STEP, naive_slope
-from latentzoo.numerics.intervals import Z, describe, phrase
+from latentzoo.models.ideal_point.generative import Structure, departure_labels, reported_departures, structure
+from latentzoo.models.ideal_point.rough import normal_density
+from latentzoo.numerics.intervals import phrase
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels, representative_rows
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
 
+NAMED = 3
+
 
 def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
-    predictors, outcome = design.predictors, design.outcome
+    predictors, outcome, s = design.predictors, design.outcome, structure(design, draws)
     items, terms = {"item": design.names}, {"covariate": predictors.terms}
+
+    def by_trait(values: np.ndarray, coords: dict[str, Any]) -> Quantity:
+        if len(design.traits) == 1:
+            return Quantity(values[..., 0], coords)
+        return Quantity(values, coords | {"trait_name": design.traits}, sparse=True)
+
     found = {}
     if outcome:
-        slope = outcome.scale * draws["slope_raw"][:, 0]
+        slope = outcome.scale * s.slope[:, 0]
         coef = outcome.scale * draws["coef_raw"] / predictors.scale
         intercept = outcome.center + outcome.scale * draws["intercept_raw"][:, 0] - coef @ predictors.center
-        intercept += slope * draws.get("population_mean", 0)
-        found["slope"] = Quantity(slope * draws.get("population_sd", 1))
+        intercept += slope[:, 0] * draws.get("population_mean", 0)
+        found["slope"] = by_trait((slope.T * draws.get("population_sd", 1)).T, {})
         if outcome.family == "binary":
-            found["marginal_effect"] = Quantity(_marginal_effect(model, design, data, draws))
+            found["marginal_effect"] = by_trait(_marginal_effects(model, design, data, draws, s), {})
+        moderators = {"moderator": [predictors.terms[k] for k in design.moderators]}
+        found["moderation"] = by_trait(
+            outcome.scale * s.moderation / predictors.scale[design.moderators, None], moderators
+        )
         found |= {"coef": Quantity(coef, terms), "intercept": Quantity(intercept)}
         if outcome.is_graded:
-            found["outcome_cutpoint"] = _cutpoints(design.outcomes, draws["outcome_gap"], "outcome_cut")
+            found["outcome_cutpoint"] = Quantity(*design.outcomes.labelled_cuts(draws["outcome_gap"], "outcome_cut"))
         else:
             found["sigma"] = Quantity(outcome.scale * draws["sigma_raw"][:, 0])
+    found["trait_coef"] = by_trait((s.trait_coef / predictors.scale).mT, terms)
+    if design.group:
+        mean, sd = _groups(model, design, data, s)
+        found |= {
+            "group_mean": by_trait(mean, {"group": design.groups}),
+            "group_sd": by_trait(sd, {"group": design.groups}),
+        }
+    if len(design.traits) > 1:
+        correlation = np.where(np.eye(len(design.traits)), 1.0, s.covariance(design))
+        found["trait_correlation"] = Quantity(correlation, {"trait_name": design.traits, "other_trait": design.traits})
+    shift, log_factor = reported_departures(design, draws)
+    departing = {"departure": departure_labels(design)} | items
     found |= {
-        "trait_coef": Quantity(
-            trait_regression(draws["trait_coef_raw"], design.correlation)[0] / predictors.scale, terms
-        ),
-        "discrimination": Quantity(draws["discrimination_raw"], items),
+        "discrimination": by_trait(s.discrimination, items),
         "item_intercept": Quantity(draws["item_intercept"], items),
-        "cutpoint": _cutpoints(design.answers, draws["cutpoint_gap"], "cut"),
+        "cutpoint": Quantity(*design.answers.labelled_cuts(draws["cutpoint_gap"], "cut")),
+        "residual_correlation": Quantity(*design.together.correlations(draws["together_raw"])),
+        "dif_intercept": Quantity(shift, departing),
+        "dif_discrimination": Quantity(log_factor, departing),
     }
     if design.explicit:
         found["trait"] = Quantity(draws["trait"], {"row": range(len(data))}, in_summary=False)
     return found
 
 
-def _cutpoints(responses: Responses, gaps: np.ndarray, dimension: str) -> Quantity:
-    ordinal = Responses([column for column in responses.columns if column.family == "ordinal"])
-    labels = [f"{column.name} > {label}" for column in ordinal.columns for label in column.labels[:-1]]
-    return Quantity(ordinal.cuts(gaps), {dimension: labels})
+def _groups(model: IdealPoint, design: Design, data: pd.DataFrame, s: Structure) -> tuple[np.ndarray, np.ndarray]:
+    """The traits' means and sds in each group, with its own covariates: (draws, groups, traits)."""
+    matrix, weights, group = design.predictors.matrix(data), model.row_weights(data), design.regressors(data).group
+    means, variances = [], []
+    for g in range(len(design.groups)):
+        rows, own = matrix[group == g], weights[group == g]
+        covariance = np.atleast_2d(np.cov(rows.T, aweights=own, bias=True))
+        means.append(s.trait_coef @ np.average(rows, axis=0, weights=own))
+        variances.append(
+            np.sum(s.trait_coef @ covariance * s.trait_coef, axis=2) + np.sum(s.trait_root[:, g] ** 2, axis=2)
+        )
+    return np.stack(means, axis=1), np.sqrt(np.stack(variances, axis=1))
 
 
-def _marginal_effect(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws) -> np.ndarray:
-    """The population mean of dP(outcome)/d(trait). The trait's noise integrates out in closed form."""
-    covariates, distinct = np.unique(design.predictors.matrix(data), axis=0, return_inverse=True)
-    share = np.bincount(distinct, model.row_weights(data)) / len(data)
-    trait_coef, noise = trait_regression(draws["trait_coef_raw"], design.correlation)
-    slope = draws["slope_raw"]
-    widening = np.sqrt(1 + (slope * noise[:, None]) ** 2)
-    level, coef = draws["intercept_raw"] / widening, (draws["coef_raw"] + slope * trait_coef) / widening
-    density = np.zeros(len(slope))
-    for start in range(0, len(share), 64):
-        z = level + coef @ covariates[start : start + 64].T
-        density += np.exp(-z * z / 2) @ share[start : start + 64]
-    return (slope / widening)[:, 0] * density / np.sqrt(2 * np.pi)
+def _marginal_effects(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, s: Structure) -> np.ndarray:
+    """The population mean of dP(outcome)/d(trait). The traits' noise integrates out in closed form."""
+    matrix, group = design.predictors.matrix(data), design.regressors(data).group
+    index = matrix @ np.mean(draws["coef_raw"] + (s.slope @ s.trait_coef)[:, 0], axis=0)
+    effects = np.zeros(s.slope[:, 0].shape)
+    for row, share in zip(*representative_rows(np.column_stack([matrix, group]), model.row_weights(data), index)):
+        slope = s.slope[:, 0] + matrix[row, design.moderators] @ s.moderation
+        mean = (
+            draws["intercept_raw"][:, 0]
+            + draws["coef_raw"] @ matrix[row]
+            + np.sum(slope * (s.trait_coef @ matrix[row]), axis=1)
+        )
+        sd = np.sqrt(1 + np.sum(np.einsum("dk,dkm->dm", slope, s.trait_root[:, group[row]]) ** 2, axis=1))
+        effects += slope * (share * normal_density(mean / sd) / sd)[:, None]
+    return effects
 
 
 def answer(model: IdealPoint, result: Result[IdealPoint, Design]) -> str:
-    design, outcome = result.design, result.design.outcome
-    anchor = design.items[design.anchor]
-    direction = f"A higher trait means {anchor.name} nearer {anchor.labels[-1]} than {anchor.labels[0]}."
-    if not outcome:
-        return f"{len(design.items):,} items place {len(result.data):,} rows on one scale. {direction}"
-    given = f", given {', '.join(model.covariates)}" if model.covariates else ""
+    design = result.design
+    finding = _slopes(result) if design.outcome else _trait_effects(result) if model.predictors else _scales(result)
+    ends = [
+        f"{'trait' if name == 'trait' else name} means {item.name} nearer {item.labels[-1 * rises]} than "
+        f"{item.labels[rises - 1]}"
+        for name, item, rises in (
+            (name, design.items[j], int(design.loadings[j, k] >= 0))
+            for k, (name, j) in enumerate(zip(design.traits, design.anchors))
+        )
+    ]
+    return f"{finding} A higher {'; a higher '.join(ends)}."
+
+
+def _clearest(draws: np.ndarray) -> list[tuple[int, ...]]:
+    """The cells that lie furthest from zero, in their sds, in their own order."""
+    clarity = abs(draws.mean(axis=0)) / draws.std(axis=0)
+    return [np.unravel_index(cell, clarity.shape) for cell in np.sort(np.argsort(-clarity, axis=None)[:NAMED])]
+
+
+def _slopes(result: Result[IdealPoint, Design]) -> str:
+    design, outcome, slopes = result.design, result.design.outcome, result.values("slope")
+    assert outcome
+    given = [*(["the other traits"] if len(design.traits) > 1 else []), *result.model.predictors]
     what = f"the probit of {outcome.name}" if outcome.is_graded else outcome.name
-    text = f"One standard deviation of the trait changes {what} by {phrase(result.values('slope'))}{given}."
-    if outcome.family == "binary":
-        effect = phrase(100 * result.values("marginal_effect"))
-        text += f" The chance of {outcome.name} = {outcome.labels[1]} moves by {effect} percentage points on average."
-    if np.isfinite(naive := slopes(result).loc["naive", "mean"]):
-        text += f" Regressing on a score gives {naive:.3g}."
-    return f"{text} {direction}"
+    tail = f", given {', '.join(given)}." if given else "."
+    if len(design.traits) > 1:
+        each = "; ".join(f"{phrase(slopes[:, k])} for {design.traits[k]}" for (k,) in _clearest(slopes))
+        text = f"One standard deviation of a trait is associated with a difference in {what} of {each}{tail}"
+    else:
+        text = (
+            f"One standard deviation of the trait is associated with a difference in {what} of {phrase(slopes)}{tail}"
+        )
+        if outcome.family == "binary":
+            effect = phrase(100 * result.values("marginal_effect"))
+            text += (
+                f" The chance of {outcome.name} = {outcome.labels[1]} differs by {effect} percentage points on average."
+            )
+        if np.isfinite(naive := tables.slopes(result).loc["naive", "mean"]):
+            text += f" Regressing on a score gives {naive:.3g}."
+    if design.moderators:
+        moderation = result.values("moderation").reshape(len(slopes), len(design.moderators), -1)
+        each = "; ".join(
+            f"{phrase(moderation[:, m, k])} with {design.predictors.terms[design.moderators[m]]}{_of(design, k)}"
+            for m, k in _clearest(moderation)
+        )
+        text += f" That is an average: the slope changes by {each}."
+    return text
+
+
+def _of(design: Design, k: int) -> str:
+    return f" in {design.traits[k]}" * (len(design.traits) > 1)
+
+
+def _trait_effects(result: Result[IdealPoint, Design]) -> str:
+    labels, draws = tables.trait_effect_draws(result)
+    each = "; ".join(
+        f"{labels[a]} is associated with a difference{_of(result.design, k)} of {phrase(draws[:, a, k])}"
+        for a, k in _clearest(draws)
+    )
+    given = ", given the other covariates" * (len(result.model.predictors) > 1)
+    text = f"In standard deviations of the trait{given}: {each}."
+    if result.design.group and len(differing := (table := tables.dif(result)).index[table["differs"]].unique("item")):
+        text += f" That allows for items that work differently by {result.design.group}: {listing(differing, 5)}."
+    return text
+
+
+def _scales(result: Result[IdealPoint, Design]) -> str:
+    design = result.design
+    text = f"{len(design.items):,} items place {len(result.data):,} rows on"
+    if len(design.traits) == 1:
+        return f"{text} one scale."
+    correlations = above_diagonal(result.values("trait_correlation"))
+    closest = abs(correlations.mean(axis=0)).argmax()
+    return (
+        f"{text} {len(design.traits)} scales. The strongest correlation, {pair_labels(design.traits)[closest]}, "
+        f"is {phrase(correlations[:, closest])}."
+    )
 
 
 def notes(model: IdealPoint, design: Design) -> list[str]:
     unanimous = f"Left out {len(design.unanimous)} items on which all rows agree: {listing(design.unanimous, 5)}."
     return [unanimous, *design.notes] if design.unanimous else design.notes
-
-
-def separating(result: Result[IdealPoint, Design]) -> list[str]:
-    """The predictors that all but determine a binary or ordinal outcome, so that only the prior bounds their effect."""
-    names = ["the trait", *result.design.predictors.terms]
-    draws = np.hstack([result.draws["slope_raw"], result.draws["coef_raw"]])
-    data, outcome = result.data, result.data[result.model.outcome]
-    steep = [name for name, x in zip(names, draws.T) if abs(x.mean()) > STEP and x.std() > 1]
-    for name in result.model.covariates:
-        if data[name].nunique() == 2 or isinstance(data[name].dtype, pd.CategoricalDtype):
-            groups = outcome.groupby(data[name], observed=True)
-            if ((groups.nunique() == 1) & (groups.count() >= 10)).any():
-                steep.append(name)
-    return list(dict.fromkeys(steep))
-
-
-def slopes(result: Result[IdealPoint, Design]) -> pd.DataFrame:
-    """The joint model's slope, and the naive one from regressing on each row's standardised mean answer."""
-    design = result.design
-    assert design.outcome
-    slope, error = naive_slope(design, design.outcome, result.data, result.model.row_weights(result.data))
-    if design.outcome.is_graded and separating(result):
-        slope = error = np.nan
-    naive = {"mean": slope, "sd": error, "lower": slope - Z * error, "upper": slope + Z * error}
-    return pd.DataFrame([describe(result.values("slope")), naive], pd.Index(["joint", "naive"], name="estimator"))
-
-
-def items(result: Result[IdealPoint, Design]) -> pd.DataFrame:
-    """Each item's discrimination, with its 95% interval, and its intercept."""
-    design = result.design
-    discrimination = describe(result.values("discrimination"))
-    columns = {
-        "answers": (design.answers.encode(result.data) >= 0).sum(axis=0),
-        "categories": [" < ".join(item.labels) for item in design.items],
-        "discrimination": discrimination.pop("mean"),
-        **discrimination,
-        "item_intercept": result.values("item_intercept").mean(axis=0),
-    }
-    return pd.DataFrame(columns, pd.Index(design.names, name="item"))

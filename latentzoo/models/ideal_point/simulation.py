@@ -26,49 +26,80 @@ def simulate(
     correlation: float = 0.0,
     missing: float = 0.0,
     weighted: bool = False,
+    traits: int = 1,
+    trait_correlation: float = 0.5,
+    gap: float = 0.0,
+    dif: float = 0.0,
+    moderation: float = 0.0,
+    related: float = 0.0,
 ) -> Simulation:
     """`correlation` adds a covariate that correlates so with the trait; `missing` blanks that share of
-    answers; `weighted` oversamples rows whose outcome runs against their trait, and gives the weights.
+    answers; `weighted` oversamples rows whose outcome runs against their trait, and gives the weights. With several
+    `traits` the items take them in turn, and only the first has a slope. `gap` adds two groups whose means are so far
+    apart, and `dif` shifts every fourth item between them. `related` correlates the errors of the last two items.
     """
     if family not in ("normal", "binary", "ordinal"):
         raise unknown("family", family, ["normal", "binary", "ordinal"])
     if not (abs(correlation) < 1 and 0 <= missing < 1 and categories >= 2):
         raise InputError("`correlation` must lie within -1 and 1, `missing` within 0 and 1, `categories` from 2.")
+    if not (0 <= trait_correlation < 1 and 0 <= related < 1 and abs(gap) < 2 * np.sqrt(1 - correlation**2)):
+        raise InputError("`trait_correlation` and `related` must lie within 0 and 1, and `gap` leave room for noise.")
     pool = 6 * n + 100 if weighted else n
     covariate = rng.standard_normal(pool)
-    trait = correlation * covariate + np.sqrt(1 - correlation**2) * rng.standard_normal(pool)
+    noise = rng.standard_normal((pool, traits)) @ np.linalg.cholesky(np.where(np.eye(traits), 1, trait_correlation)).T
+    half = np.arange(pool) % 2 - 0.5
+    latent = (correlation * covariate + gap * half)[:, None] + np.sqrt(1 - correlation**2 - gap**2 / 4) * noise
+    trait = latent[:, 0]
     coef, sigma = (0.3 if correlation else 0.0), (0.5 if family == "normal" else 1.0)
     error = rng.standard_normal(pool)
     chance = 0.15 + 0.85 * expit(-1.5 * trait * error) if weighted else np.ones(pool)
     rows = np.flatnonzero(rng.random(pool) < chance)[:n]
-    trait, covariate = trait[rows], covariate[rows]
-    outcome = slope * trait + coef * covariate + sigma * error[rows]
+    latent, covariate, half = latent[rows], covariate[rows], half[rows]
+    outcome = (slope + moderation * covariate) * latent[:, 0] + coef * covariate + sigma * error[rows]
     if family != "normal":
         outcome = np.digitize(outcome, [0.0] if family == "binary" else [-1.0, 0.0, 1.0])
 
-    discrimination = rng.uniform(0.5, 1.5, items) * np.where(np.arange(items) % 3 == 2, -1, 1)
+    discrimination = rng.uniform(0.5, 1.5, items) * np.where(np.arange(items) // traits % 3 == 2, -1, 1)
     item_intercept = rng.normal(0, 0.6, items)
-    propensity = np.outer(trait, discrimination) + item_intercept + rng.standard_normal((n, items))
+    errors, home = rng.standard_normal((n, items)), np.arange(items) % traits
+    errors[:, -1] = related * errors[:, items - 2] + np.sqrt(1 - related**2) * errors[:, -1]
+    propensity = (
+        latent[:, home] * discrimination
+        + item_intercept
+        + np.outer(half, dif * np.sign(discrimination) * (np.arange(items) % 4 == 3))
+        + errors
+    )
     answers = np.digitize(propensity, (np.arange(categories - 1) - (categories - 2) / 2) * 4 / categories)
     data = pd.DataFrame(answers, columns=[f"q{j + 1}" for j in range(items)])
     if missing:
         data = data.mask(rng.random(data.shape) < missing)
+    names = [f"trait{k + 1}" for k in range(traits)] if traits > 1 else ["trait"]
     model = kind(
-        items=list(data.columns),
+        items={name: list(data.columns[home == k]) for k, name in enumerate(names)}
+        if traits > 1
+        else list(data.columns),
         outcome="y",
         covariates=["z"] if correlation else [],
         family=family,  # type: ignore[arg-type]
         weights="weight" if weighted else None,
-        anchor="q1",
+        anchor=dict(zip(names, data.columns)) if traits > 1 else "q1",
+        together=[list(data.columns[-2:])] if related else [],
+        group="side" if gap or dif else None,
+        moderators=["z"] if moderation else [],
     )
-    extra = {"y": outcome, "z": covariate, "weight": 1 / chance[rows]}
+    extra = {"y": outcome, "z": covariate, "weight": 1 / chance[rows], "side": np.where(half > 0, "b", "a")}
     data = pd.concat([data, pd.DataFrame({name: extra[name] for name, _ in model.roles() if name in extra})], axis=1)
+    by_trait = (lambda values: values) if traits > 1 else (lambda values: values[..., 0])
     truth = {
-        "slope": slope,
+        "slope": by_trait(slope * np.eye(traits)[0]),
         "intercept": 0.0,
-        "discrimination": discrimination,
+        "discrimination": by_trait(discrimination[:, None] * np.eye(traits)[home]),
         "item_intercept": item_intercept,
     }
-    truth |= {"coef": np.array([coef]), "trait_coef": np.array([correlation])} if correlation else {}
+    if effects := [(coef, correlation)] * ("z" in data) + [(0.0, gap)] * ("side" in data):
+        on_outcome, on_trait = np.transpose(effects)
+        truth |= {"coef": on_outcome, "trait_coef": by_trait(np.outer(on_trait, np.ones(traits)))}
     truth |= {"sigma": sigma} if family == "normal" else {}
-    return Simulation(model, data, truth | {"trait": trait})
+    truth |= {"moderation": by_trait(moderation * np.eye(traits)[:1])} if moderation else {}
+    truth |= {"residual_correlation": np.array([related])} if related else {}
+    return Simulation(model, data, truth | dict(zip(names, latent.T)))
