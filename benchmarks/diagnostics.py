@@ -53,6 +53,17 @@ def _calibrate(name, model, data):
     }
 
 
+FORMS = {
+    "several traits, `together`": ("ideal-point", {"n": 300, "items": 8, "traits": 2, "related": 0.4}),
+    "`group`, `moderators`": ("ideal-point", {"n": 200, "items": 5, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
+}
+
+
+def calibration_of_forms():
+    studies = {title: lz.simulate(name, seed=1, **sizes) for title, (name, sizes) in FORMS.items()}
+    return markdown(_calibrate(title, study.model, study.data, 100) for title, study in studies.items())
+
+
 def calibration():
     studies = {name: lz.simulate(name, seed=1, **sizes) for name, sizes in SMALL.items()}
     cases = {name: (study.model, study.data) for name, study in studies.items()}

@@ -81,6 +81,7 @@ class Target:
     """Whether gradients are so dear that the first run should be only as long as convergence may need."""
     rival_log_mass: float = math.log(20)
     """Another mode is a rival if its log mass falls short of the best one's by less than this."""
+    rival_advice: str = "More data or a simpler model would settle it."
     warmup: int = 100
     target_accept: float = 0.8
     same_answer: Callable[[Point, Point], bool] | None = None

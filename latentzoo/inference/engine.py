@@ -102,7 +102,7 @@ class _Engine:
             return self._sample(design, density, None, review)
         with self.display.stage("Finding the mode", len(target.starts), 1) as advance:
             modes = find_modes(density, self.spread, advance, exact=laplace)
-        best, findings = modes[0], [_modes_finding(modes[0], rivals(density, modes))]
+        best, findings = modes[0], [_modes_finding(modes[0], rivals(density, modes), target.rival_advice)]
         if target.approximation:
             with self.display.stage("Correcting the likelihood"):
                 density, best, finding = corrected(density, target.approximation, best, self.rng)
@@ -256,7 +256,7 @@ def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
     return density.whitened(Whitening.from_covariance(theta.mean(axis=0), covariance))
 
 
-def _modes_finding(best: Mode, others: list[Mode]) -> Finding:
+def _modes_finding(best: Mode, others: list[Mode], advice: str) -> Finding:
     if not others:
         return Finding("rival modes", True, "The search found no other mode of comparable mass.")
     share = sum(math.exp(mode.log_mass - best.log_mass) for mode in others)
@@ -264,5 +264,5 @@ def _modes_finding(best: Mode, others: list[Mode]) -> Finding:
         "rival modes",
         False,
         f"The search found {len(others)} other mode(s) with {share:.0%} of the reported one's mass. The data "
-        "allow another answer that the intervals may leave out; more data or a simpler model would settle it.",
+        f"allow another answer that the intervals may leave out. {advice}",
     )

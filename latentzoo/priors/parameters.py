@@ -26,7 +26,7 @@ class Parameter:
     blocks: Sequence[int] = ()
     """Under an LKJ prior, the sizes of the correlation matrices whose free numbers these are."""
     heavy: bool = False
-    """Whether the prior has so sharp a peak and such long tails that the sampler should move in the values' asinh."""
+    """Whether the prior has such long tails that the sampler should move in the values' asinh."""
 
     @classmethod
     def correlations(cls, name: str, prior: Prior, dimension: str, *sizes: int) -> Self:
@@ -46,18 +46,13 @@ class Parameter:
 
     def constrain(self, free: Any) -> Any:
         if self.heavy:
-            return self._width * (np.exp(free) - np.exp(-free)) / 2
+            return (np.exp(free) - np.exp(-free)) / 2
         return np.exp(free) if self.positive else free
 
     def unconstrain(self, values: np.ndarray) -> np.ndarray:
         if self.heavy:
-            return np.arcsinh(values / self._width)
+            return np.arcsinh(values)
         return np.log(values) if self.positive else values
-
-    @property
-    def _width(self) -> float:
-        assert self.prior
-        return self.prior.number("beta", self.prior.number("sigma", 1))
 
     def log_density(self, free: Any, point: Mapping[str, Any]) -> Any:
         """Of the unconstrained values, up to a constant. `point` holds the constrained ones, and the prior's

@@ -37,7 +37,7 @@ def _ideal_point(old: dict[str, Any], draws: Draws) -> tuple[dict[str, Any], Dra
         "shares": [1.0],
         **{name: [] for name in ("keys", "sets", "groups", "moderators")},
     }
-    absent = "moderation", "correlation", "group_log_sd", "dif_intercept", "dif_discrimination", "together"
+    absent = "moderation", "correlation", "group_log_sd", "dif_scale", "dif_intercept", "dif_discrimination", "together"
     return design, draws | {f"{name}_raw": draws["item_intercept"][:, :0] for name in absent}
 
 

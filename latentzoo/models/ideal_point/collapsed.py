@@ -35,8 +35,8 @@ def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random
     if design.explicit:
         return _with_explicit_traits(model, design, data, start(model, design, data))
     found = _on_a_grid(model, design, data, rng) if design.is_plain else FactorModel.target(model, design, data, rng)
-    # Items that were chosen to suit each row can make a folded scale fit far better than the true one.
-    return replace(found, rival_log_mass=np.inf) if is_targeted(design, data) else found
+    advice = "Where items are chosen to suit each row, a folded scale can fit best. Give the items' signs in `reverse`."
+    return replace(found, rival_log_mass=np.inf, rival_advice=advice) if is_targeted(design, data) else found
 
 
 def _on_a_grid(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:

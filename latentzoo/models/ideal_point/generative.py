@@ -18,7 +18,7 @@ from latentzoo.likelihoods.factors import Factors
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.starts import start
 from latentzoo.numerics.placing import placed
-from latentzoo.priors import Parameter, declare
+from latentzoo.priors import Parameter, Prior, declare
 from latentzoo.priors.correlation import correlation_factor
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ def parameters(model: IdealPoint, design: Design) -> list[Parameter]:
     free = {"loading": [f"{design.names[j]}: {traits[k]}" for j, k in np.argwhere(design.pattern)]}
     is_one, departing = len(traits) == 1, cells("departure", departure_labels(design), design.names)
     discrimination = prior("discrimination").folded() if design.keys else prior("discrimination")
+    cauchy = Prior("Cauchy", alpha=0, beta=1)
     return [
         Parameter("discrimination_scale", prior("discrimination_scale")),
         Parameter("discrimination_raw", discrimination, items if is_one else free),
@@ -112,8 +113,11 @@ def parameters(model: IdealPoint, design: Design) -> list[Parameter]:
             "correlation_raw", prior("trait_correlation"), "trait_pair", *[len(traits)] * (not model.is_exploratory)
         ),
         Parameter("group_log_sd_raw", prior("group_log_sd"), cells("group_contrast", design.groups[1:], traits)),
-        Parameter("dif_intercept_raw", prior("dif"), departing, heavy=True),
-        Parameter("dif_discrimination_raw", prior("dif"), departing, heavy=True),
+        Parameter(
+            "dif_scale_raw", prior("dif_scale"), {"dif_in": ["intercept", "discrimination"] * bool(design.group)}
+        ),
+        Parameter("dif_intercept_raw", cauchy, departing, non_centred=True, heavy=True),
+        Parameter("dif_discrimination_raw", cauchy, departing, non_centred=True, heavy=True),
         design.together.parameter(prior("together")),
     ]
 
@@ -180,7 +184,10 @@ def reported_departures(design: Design, p: Point) -> list[Any]:
     """In intercepts, and in log discriminations: (labels, items). They level off where an answer is all but certain."""
     every = np.ones((len(departure_labels(design)), len(design.items)), bool)
     bounds = {"dif_intercept_raw": 6.0, "dif_discrimination_raw": 2.0}
-    return [most * np.tanh(placed(p[name], every) / most) for name, most in bounds.items()]
+    scale = placed(p["dif_scale_raw"], np.full(2, bool(design.group)))[..., None, None, :]
+    return [
+        most * np.tanh(scale[..., k] * placed(p[name], every) / most) for k, (name, most) in enumerate(bounds.items())
+    ]
 
 
 def departures(design: Design, p: Point) -> list[Any]:
@@ -200,7 +207,7 @@ def natural(design: Design, p: Point) -> Factors:
         return np.broadcast_to(matrix, (groups, *matrix.shape))
 
     def outcomes_row(values: np.ndarray) -> Any:
-        return each(np.eye(len(sigma))[:, -1:] * values.ravel()) if design.outcome else 0
+        return each(np.eye(len(sigma), 1, 1 - len(sigma)) * values.ravel()) if design.outcome else 0
 
     slopes = np.concatenate([np.exp(log_factor)[..., None] * s.discrimination, each(s.slope)], axis=1)
     intercepts = np.concatenate([p["item_intercept"] + shift, each(p["intercept_raw"])], axis=1)

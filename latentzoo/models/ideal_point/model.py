@@ -75,8 +75,8 @@ class IdealPoint(FactorModel[Design]):
         "discrimination_scale": Prior("InverseGamma", alpha=4, beta=4),
         "item_intercept": Prior("Normal", sigma=2.5),
         "cutpoint_gap": Prior("Gamma", alpha=2, beta=1.5),
-        # Most items all but agree between groups, and anchor the scale. Any may differ by much.
-        "dif": Prior("Cauchy", alpha=0, beta=0.05),
+        # Items differ between groups by Cauchy amounts on this scale: most by little, which anchors the trait.
+        "dif_scale": Prior("LogNormal", mu=-3, sigma=1),
         "together": Together.PRIOR,
     }
 
@@ -141,7 +141,7 @@ class IdealPoint(FactorModel[Design]):
             "trait_coef": self.predictors,
             "trait_correlation": len(self.trait_names) > 1 and not self.is_exploratory,
             "group_log_sd": self.group,
-            "dif": self.group,
+            "dif_scale": self.group,
             "together": self.together,
             "discrimination_scale": self.prior("discrimination").parents,
         }

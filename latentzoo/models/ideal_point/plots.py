@@ -45,7 +45,9 @@ def trait_effects(result: Result[IdealPoint, Design], figure: Figure) -> None:
     draws = draws * np.array([numbers.get(label, 1.0) for label in labels])[:, None]
     shown = np.sort(np.argsort(-abs(draws.mean(axis=0) / draws.std(axis=0)).max(axis=1))[:MOST_ROWS])
     series = {name: describe(draws[:, shown, k]) for k, name in enumerate(design.traits)}
-    names = [labels[a] + ", per sd" * (numbers.get(labels[a], 1.0) != 1) for a in shown]
+    names = [
+        labels[a] if numbers.get(labels[a], 1) == 1 else f"{labels[a]}, per {numbers[labels[a]]:.3g}" for a in shown
+    ]
     drawing.forest(figure, names, series, "difference in the trait, in its sds")
 
 

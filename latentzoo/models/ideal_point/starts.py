@@ -51,7 +51,7 @@ def start(model: IdealPoint, design: Design, data: pd.DataFrame) -> Point:
     cuts = [item.marginal_cuts(codes) / sd for codes, item, sd in zip(answers.T, design.items, noise)]
     strength, point = (
         (keys * loadings / noise[:, None])[design.pattern],
-        {p.name: np.zeros(p.shape) for p in model.parameters(design)},
+        {p.name: np.full(p.shape, 0.05 * p.positive) for p in model.parameters(design)},
     )
     point |= {
         "discrimination_scale": np.sqrt(np.mean(strength**2) + 0.1),
