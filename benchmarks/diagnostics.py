@@ -39,8 +39,10 @@ class Overconfident(lz.GroupedOutcomes):
         return super().target(design, data.loc[data.index.repeat(2)], rng)
 
 
-def _calibrate(name, model, data):
-    found = lz.calibrate(model, data, executor=harness.workers(), folder=harness.RESULTS / f"calibration {name}")
+def _calibrate(name, model, data, replicates=200):
+    found = lz.calibrate(
+        model, data, replicates=replicates, executor=harness.workers(), folder=harness.RESULTS / f"calibration {name}"
+    )
     table = found.table()
     return {
         "": name,
@@ -56,6 +58,10 @@ def _calibrate(name, model, data):
 FORMS = {
     "several traits, `together`": ("ideal-point", {"n": 300, "items": 8, "traits": 2, "related": 0.4}),
     "`group`, `moderators`": ("ideal-point", {"n": 200, "items": 5, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
+    "mixed outcomes, `together`": (
+        "grouped-outcomes",
+        {"n": 200, "outcomes": 6, "domains": 2, "predictors": 1, "mixed": True, "related": 0.4},
+    ),
 }
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 import latentzoo as lz
 from benchmarks import harness
 from benchmarks.harness import CHAINS, CORES, SEEDS, Sampled, markdown
-from latentzoo.models.grouped_outcomes.generative import start
+from latentzoo.models.grouped_outcomes.starts import start
 
 NAMES = ["domain_effect", "total_effect", "loading", "sigma"]
 DENTAL = {

@@ -25,6 +25,10 @@ FORMS = {
         "ideal-point",
         {"n": 400, "items": 8, "traits": 2, "categories": 3, "missing": 0.05, "related": 0.4},
     ),
+    "mixed-outcomes": (
+        "grouped-outcomes",
+        {"n": 300, "outcomes": 8, "domains": 2, "predictors": 2, "mixed": True, "related": 0.4, "missing": 0.05},
+    ),
     "groups": ("ideal-point", {"n": 400, "items": 6, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
 }
 

@@ -83,7 +83,7 @@ def test_the_collapsed_pymc_model_has_the_density_that_fit_samples(each_model, c
         simulation.model.build(simulation.data, collapsed=True),
     )
     assert story.potentials == [story["likelihood"]]
-    plain = [p for p in target.parameters if p.size and not p.blocks]
+    plain = [p for p in target.parameters if p.size and not (p.blocks or p.transform)]
     density, logp, start = Density(target), story.compile_logp(mode="FAST_COMPILE"), story.initial_point()
     point = target.starts[0] | {p.name: np.zeros(p.shape) for p in target.parameters if p.blocks}
     moved = point | {p.name: p.constrain(p.unconstrain(point[p.name]) + 0.01) for p in plain}

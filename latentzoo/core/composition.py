@@ -5,7 +5,7 @@ From those follow its collapsed form, its replicates, its scores and its predict
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,6 @@ from latentzoo.likelihoods.responses import Responses, category_chances
 from latentzoo.numerics.intervals import interval_columns, mixture_columns
 from latentzoo.priors import Parameter
 
-DRAWS = 40
 # Above this many cells a gradient is dear, and the first run is only as long as convergence may need.
 MANY_CELLS = 30_000
 
@@ -46,10 +45,17 @@ class Composition:
     latent_names: Sequence[str]
     latents: Callable[[Point], tuple[np.ndarray, np.ndarray]]
     """The named latents as linear functions: (groups, names, regressors) and (groups, names, latents)."""
+    draws: int = 40
+    """How many serve for scores and predictions."""
+
+    @property
+    def is_normal(self) -> bool:
+        """Propagation is then exact."""
+        return all(column.family == "normal" for column in self.responses.columns)
 
     def rows(self, data: pd.DataFrame, weights: np.ndarray | None = None) -> tuple[FactorData, np.ndarray]:
         weights = np.ones(len(data)) if weights is None else weights
-        return factors.pack(self.responses, self.responses.encode(data), self.regressors(data), weights)
+        return factors.pack(self.responses, data, self.regressors(data), weights)
 
     def at(self, point: Point) -> Factors:
         return packed(self.natural(point))
@@ -62,26 +68,24 @@ class Composition:
         rng: np.random.Generator,
         **options: Any,
     ) -> Target:
-        rows, place = self.rows(data, survey.weights if survey else None)
+        rows = self.rows(data, survey.weights if survey else None)[0]
         found = Target(self.parameters, self.natural, propagation.likelihood, rows, starts, **options)
         found = replace(found, short_first_run=rows.cells.size > MANY_CELLS)
         if survey:
-            totals = Sandwich(lambda point: survey.totals(propagation.pointwise(self.at(point), rows)[place]))
-            found = replace(found, sandwich=totals)
-        if all(column.family == "normal" for column in self.responses.columns):
+            found = replace(found, sandwich=self._sandwich(data, survey))
+        if self.is_normal:
             return found
         # A distinct row that stands for many has no others to cancel its error against, so it turns its nodes again.
-        seeds = rng.integers(2**63, size=int(np.clip(len(data) / np.count_nonzero(rows.weight), 1, 8)))
+        seeds = rng.integers(2**63, size=int(np.clip(len(data) / np.count_nonzero(rows.weight), 1, 4)))
 
-        def nodes(point: Point, seed: int) -> quadrature.QuadratureData:
-            return quadrature.place(self.at(point), rows, np.random.default_rng(seed))
-
-        def corrected(point: Point) -> Target:
-            at = self.at(point)
-            exact = zip(*(quadrature.likelihood(at, nodes(point, seed), False)[1] for seed in seeds))
-            gaps = [
-                np.mean(own, axis=0) - rough for own, rough in zip(exact, propagation.likelihood(at, rows, False)[1])
-            ]
+        def corrected(point: Point, nodes: int, summed: bool = False) -> Target:
+            at, rough = self.at(point), found
+            if summed:
+                placed = quadrature.place(at, rows, np.random.default_rng(seeds[0]))
+                rough = replace(found, likelihood=quadrature.likelihood, data=placed, short_first_run=True)
+            fine = (quadrature.place(at, rows, np.random.default_rng(seed), nodes) for seed in seeds)
+            exact = zip(*(quadrature.likelihood(at, own, False)[1] for own in fine))
+            gaps = [np.mean(own, axis=0) - part for own, part in zip(exact, rough.likelihood(at, rough.data, False)[1])]
 
             def log_factor(p: Point) -> Any:
                 """Linear near the point. Further out it levels off, or it would outgrow the likelihood."""
@@ -90,17 +94,28 @@ class Composition:
                 )
                 return found.log_factor(p) + sum(move @ gap.ravel() for move, gap in zip(moves, gaps))
 
-            return replace(found, log_factor=log_factor)
+            return replace(rough, log_factor=log_factor)
 
-        def exact(point: Point) -> Target:
-            return replace(found, likelihood=quadrature.likelihood, data=nodes(point, seeds[0]), short_first_run=True)
+        return replace(found, approximation=Approximation(corrected, partial(corrected, summed=True)))
 
-        return replace(found, approximation=Approximation(corrected, exact))
+    def _sandwich(self, data: pd.DataFrame, survey: Survey) -> Sandwich:
+        """A change in the coefficients reaches each cluster through regressors that undo its leverage."""
+        given = self.regressors(data)
+        both = given._replace(matrix=np.hstack([given.matrix, survey.without_leverage(given.matrix, given.group)]))
+        rows, place = factors.pack(self.responses, data, both, survey.weights)
+
+        def totals(point: Point, center: Point) -> np.ndarray:
+            at, held = self.at(point), self.at(center).coef
+            return survey.totals(
+                propagation.pointwise(at._replace(coef=np.concatenate([held, at.coef - held], axis=2)), rows)[place]
+            )
+
+        return Sandwich(totals)
 
     def predictive(self, data: pd.DataFrame, discrepancies: Sequence, survey: Survey | None = None) -> Predictive:
         given, columns, rows = self.regressors(data), self.responses.columns, cache(lambda: self.rows(data))
         observed = np.column_stack([as_numbers(data[name]) for name in self.responses.names])
-        units = (self.responses.censor(self.responses.encode(data))[1] == 0) & ~np.isnan(observed)
+        units = (self.responses.censor(data)[1] == 0) & ~np.isnan(observed)
         offset: list[np.ndarray] = []
 
         def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
@@ -122,10 +137,14 @@ class Composition:
 
     def scores(self, draws: Draws, data: pd.DataFrame) -> pd.DataFrame:
         """Propagation's Gaussian under each draw, moved and stretched as the weighted nodes show it under one."""
-        sample = points(thin(draws, DRAWS))
+        sample = points(thin(draws, self.draws))
 
         def normals(part: pd.DataFrame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            (rows, place), given, correction = self.rows(part), self.regressors(part), None
+            (rows, place), given, correction = (
+                self.rows(part),
+                self.regressors(part),
+                (0.0, 1.0) if self.is_normal else None,
+            )
             for point in sample:
                 at, (coef, loading) = self.at(point), self.latents(point)
                 gaussian, loading = propagation.posterior(at, rows), loading[np.repeat(rows.group, factors.TILE)]
@@ -142,8 +161,8 @@ class Composition:
             [mixture_columns(self.latent_names, normals(part)) for part in chunks(data, 4000)], ignore_index=True
         )
 
-    def draw_latents(self, draws: Draws, data: pd.DataFrame, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Shape (count, rows, names), each under another draw of the parameters."""
+    def draw_scores(self, draws: Draws, data: pd.DataFrame, count: int, rng: np.random.Generator) -> pd.DataFrame:
+        """NAME_1 to NAME_count, each under another draw of the parameters."""
 
         def drawn(part: pd.DataFrame) -> Iterator[np.ndarray]:
             (rows, place), given = self.rows(part), self.regressors(part)
@@ -156,11 +175,13 @@ class Composition:
                 )
                 yield given.apply(coef, given.matrix) + given.apply(loading, latents)
 
-        return np.concatenate([list(drawn(part)) for part in chunks(data, 4000)], axis=1)
+        values = np.concatenate([list(drawn(part)) for part in chunks(data, 4000)], axis=1)
+        names = [f"{name}_{number + 1}" for name in self.latent_names for number in range(count)]
+        return pd.DataFrame(values.transpose(1, 2, 0).reshape(-1, len(names)), columns=names)
 
     def predict(self, draws: Draws, data: pd.DataFrame) -> pd.DataFrame:
         """Each cell from the other cells of its row."""
-        sample, parts = [self.at(point) for point in points(thin(draws, DRAWS))], []
+        sample, parts = [self.at(point) for point in points(thin(draws, self.draws))], []
         for part in chunks(data, 4000):
             (rows, place), given = self.rows(part), self.regressors(part)
             cavities = [propagation.posterior(at, rows) for at in sample]

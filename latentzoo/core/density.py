@@ -14,7 +14,7 @@ import numpy as np
 
 from latentzoo.compiler.calls import LOG_DENSITY, bind, call, described, unpacker
 from latentzoo.compiler.jit import callback
-from latentzoo.core.records import Draws, Point, Target
+from latentzoo.core.records import Draws, Point, Target, no_factor
 from latentzoo.core.workers import stop_if_interrupted
 from latentzoo.numerics.tape import Tape, play, play_back
 from latentzoo.numerics.whitening import Whitening, backward, forward
@@ -36,9 +36,12 @@ class Density:
     """The log-posterior over z, where `whitening` maps z to theta: the flat, unconstrained parameters.
 
     Without `likelihood` it is the prior. Without `prior` it is the likelihood, of parameters on their own scales.
+    `extra` is a further term, as a function of theta.
     """
 
-    def __init__(self, target: Target, *, likelihood: bool = True, prior: bool = True) -> None:
+    def __init__(
+        self, target: Target, *, likelihood: bool = True, prior: bool = True, extra: Callable = no_factor
+    ) -> None:
         self.target = target
         self._edges = np.cumsum([0, *(p.size for p in target.parameters)])
         self.size = int(self._edges[-1])
@@ -53,7 +56,10 @@ class Density:
             example = type(natural)(*(np.zeros(np.shape(part)) for part in natural))
             address, self._kernel_table = bind(target.likelihood, example, self._data)
             entry = [address, self._kernel_table.ctypes.data]
-        outputs = [*(x for part in natural for x in np.ravel(part)), log_prior + target.log_factor(point)]
+        outputs = [
+            *(x for part in natural for x in np.ravel(part)),
+            log_prior + target.log_factor(point) + extra(tape.inputs),
+        ]
         self._program = Program(*tape.finish(outputs), np.array(entry, dtype=np.int64))
         self.address = _compiled().address
         self._whiten(Whitening(np.zeros(self.size)))

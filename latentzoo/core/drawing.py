@@ -33,10 +33,14 @@ def label_rows(axes: Axes, names: Sequence[str], most: int = 48) -> None:
     axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
 
 
+def row_height(names: Sequence[str], least: float) -> float:
+    """In inches, with room for the longest of `label_rows`."""
+    return max(least, 0.22 + 0.15 * max(short(name, 48).count("\n") for name in names))
+
+
 def forest(figure: Figure, names: Sequence[str], series: Mapping[str, Any], title: str) -> None:
     """A row for each name, with an interval from each summary in `series`."""
-    lines = max(short(name, 48).count("\n") for name in names) + 1
-    figure.set_size_inches(7.5, 1.2 + len(names) * max(0.1 + 0.1 * len(series), 0.08 + 0.14 * lines))
+    figure.set_size_inches(7.5, 1.2 + len(names) * row_height(names, 0.1 + 0.1 * len(series)))
     axes = figure.subplots()
     for k, summary in enumerate(series.values()):
         intervals(axes, np.arange(len(names)) + 0.7 * (k + 0.5) / len(series) - 0.35, summary, f"C{k}")
@@ -57,11 +61,13 @@ def band(axes: Axes, x: Any, summary: Any, color: str = "C0", dashed: bool = Fal
     return axes.plot(x, summary["mean"], "--" if dashed else "-", color=color, linewidth=1.3)[0]
 
 
-def node(axes: Axes, position: tuple[float, float], name: str, latent: bool = False, align: str = "center") -> Text:
+def node(
+    axes: Axes, position: tuple[float, float], name: str, latent: bool = False, align: str = "center", width: int = 22
+) -> Text:
     """A variable in a path diagram: square if observed, round if latent."""
     style = {"boxstyle": "round,pad=0.5,rounding_size=1" if latent else "square,pad=0.25", "linewidth": 0.8}
     box = style | {"facecolor": "#dcecf7" if latent else "white", "edgecolor": "0.25"}
-    return axes.text(*position, short(name, 22), ha=align, va="center", bbox=box, zorder=3)
+    return axes.text(*position, short(name, width), ha=align, va="center", bbox=box, zorder=3)
 
 
 def arrow(

@@ -77,10 +77,8 @@ class FactorModel[Design](Model[Design]):
         return self.composition(result.design).scores(result.draws, result.data if data is None else data)
 
     def draw_scores(self, result: Result, data: pd.DataFrame | None, count: int) -> pd.DataFrame:
-        parts = self.composition(result.design)
-        values = parts.draw_latents(result.draws, result.data if data is None else data, count, result.rng())
-        names = [f"{name}_{number + 1}" for name in parts.latent_names for number in range(count)]
-        return pd.DataFrame(values.transpose(1, 2, 0).reshape(-1, len(names)), columns=names)
+        rows = result.data if data is None else data
+        return self.composition(result.design).draw_scores(result.draws, rows, count, result.rng())
 
     def predict(self, result: Result, data: pd.DataFrame | None) -> pd.DataFrame:
         return self.composition(result.design).predict(result.draws, result.data if data is None else data)

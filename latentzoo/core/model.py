@@ -113,7 +113,7 @@ class Model[Design](ABC):
         plain = [
             name for name in self.predictors if not (interaction(name, self.predictors) or (name, "group") in roles)
         ]
-        roles += [(name, "predictor") for name in plain]
+        roles += [(name, "group" if name == cluster else "predictor") for name in plain]
         if weights:
             roles.append((weights, "weight"))
         if cluster and cluster not in self.predictors:
@@ -136,13 +136,15 @@ class Model[Design](ABC):
         """This model with its glob patterns and main effects spelled out, and its columns of `frame`."""
         frame = self._widened(as_frame(frame))
         model = expand_patterns(self, list(frame.columns))
-        return model, read_columns(frame, model.roles(), model.id, model.levels, model.missing)
+        return model, read_columns(
+            frame, model.roles(), model.id, model.levels, model.missing, None, model.censorable_columns()
+        )
 
     def read_new(self, frame: Any, like: pd.DataFrame) -> Table:
         """New rows, with the levels of the fitted ones. Those of a long table may be long or wide."""
         frame = as_frame(frame)
         frame = self._widened(frame) if self.long and self.long["names"] in Headers(frame) else frame
-        return read_columns(frame, self.roles(), self.id, self.levels, self.missing, like)
+        return read_columns(frame, self.roles(), self.id, self.levels, self.missing, like, self.censorable_columns())
 
     def _row_keys(self) -> list[str]:
         return [
@@ -195,6 +197,10 @@ class Model[Design](ABC):
     @abstractmethod
     def columns_used(self) -> list[tuple[str, Role]]:
         """Each column that the model reads, and how, apart from its predictors, weights and clusters."""
+
+    def censorable_columns(self) -> list[str]:
+        """Those whose cells may be limits, such as "<0.5"."""
+        return []
 
     def signed_columns(self) -> list[str]:
         """The modelled columns whose direction decides the signs in the answer."""

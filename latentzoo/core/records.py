@@ -30,21 +30,21 @@ type Draws = dict[str, np.ndarray]
 class Sandwich:
     """Marks a target as a pseudo-posterior whose spread the sandwich must correct."""
 
-    cluster_totals: Callable[[Point], np.ndarray]
-    """The weighted log-likelihood of each independent cluster."""
+    cluster_totals: Callable[[Point, Point], np.ndarray]
+    """The weighted log-likelihood of each independent cluster, at a point near the second, which is the mode."""
 
 
 @dataclass(frozen=True)
 class Approximation:
     """Marks a target's likelihood as approximate."""
 
-    corrected: Callable[[Point], Target]
-    """The target with a linear term that gives it the exact likelihood's gradient at a point."""
-    exact: Callable[[Point], Target]
-    """A dearer one, which is accurate around a point."""
+    corrected: Callable[[Point, int], Target]
+    """The target with a linear term that gives it, at a point, the gradient of a sum over so many nodes."""
+    exact: Callable[[Point, int], Target]
+    """The same for a dearer likelihood, whose curvature is right too."""
 
 
-def no_factor(point: Point) -> float:
+def no_factor(point: Any) -> float:
     return 0.0
 
 

@@ -76,7 +76,7 @@ class Together:
         """The draws and coordinates of the errors' correlations."""
         loading, (one, other) = self.split(raw)[0], np.array(self.pairs, int).reshape(-1, 2).T
         labels = [f"{self.names[i]} with {self.names[j]}" for i, j in self.pairs]
-        return np.sum(loading[:, one] * loading[:, other], axis=-1), {"pair": labels}
+        return np.sum(loading[:, one] * loading[:, other], axis=-1), {"related_pair": labels}
 
     def start(self, residual_correlation: np.ndarray) -> np.ndarray:
         values = [np.zeros(0)]

@@ -78,3 +78,17 @@ def _decimal_mark(name: str, numeric: pd.Series, decimal: str | None) -> str:
             "Save the numbers without thousands separators, and with a decimal point."
         )
     return decimal or "."
+
+
+def split_limits(raw: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Cells such as "<0.5" without their signs, and -1, 0 or 1 for each cell. Labels such as "<18" among words stay."""
+    text = raw.astype(str).str.strip()
+    sign = text.str.extract(r"^([<>≤≥])=?\s*[-+]?[\d.,]+(?:[eE][-+]?\d+)?$", expand=False)
+    if (
+        sign.isna().all()
+        or isinstance(raw.dtype, pd.CategoricalDtype)
+        or not text.str.fullmatch(r"[-+]?[\d.,]*\d").any()
+    ):
+        return raw, pd.Series(0.0, raw.index)
+    bare = raw.astype(object).mask(sign.notna(), text.str.lstrip("<>≤≥= "))
+    return bare, sign.map({"<": -1.0, "≤": -1.0, ">": 1.0, "≥": 1.0}).astype(float).fillna(0)

@@ -28,6 +28,10 @@ _BLANK = {"", "."}
 _NOT_AVAILABLE = {"na", "n/a", "nan", "null", "#n/a", "#null!", "<na>"}
 _UNFINISHED = r"#(?:REF!|DIV/0!|VALUE!|NAME\?|NUM!|SPILL!|MERGED!|#+)|=[A-Z($].*"
 _DATE = r"(?:\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})(?:[ T].*)?"
+_IDENTIFIER = (
+    r"\b(?:id|ids|code|nr|fips|zip|psu)\b|(?:sch|school|class|site|hh|teacher|firm|hosp|study|group)(?:id|nr|no)|"
+    r"^(?:school|site|clinic|cent(?:er|re)|hospital|cluster|region|state|county|country|village|district|stratum|batch)$"
+)
 _CODED = re.compile(r"(-?[\d.]+) = ")
 
 
@@ -60,6 +64,7 @@ class Column:
     name: str
     role: Role
     levels: Sequence[Any] | None
+    """If empty, each value that occurs is one."""
     missing: Sequence[Any] | None
     value_labels: Mapping[Any, str]
     """Of its codes, from an SPSS or Stata file."""
@@ -77,6 +82,8 @@ class Column:
         column = values.reindex(rows).set_axis(raw.index)
         if like is None and column.isna().all():
             raise InputError(f"Column {self.name!r} has no values. Leave it out of the model.")
+        if column.dtype == float and self.levels is not None:
+            return column.astype(pd.CategoricalDtype(ordered=True)).cat.rename_categories(label)
         if column.dtype == float:
             self._check_numbers(column.to_numpy(), like)
         return column
@@ -85,7 +92,7 @@ class Column:
         self, distinct: pd.Series, counts: np.ndarray, decimal: str | None, like: pd.Series | None
     ) -> pd.Series:
         given = distinct.dtype if isinstance(distinct.dtype, pd.CategoricalDtype) else None
-        grouping, levels, ordered = self.role in ("cluster", "subject"), self.levels, True
+        grouping, levels, ordered = self.role in ("cluster", "subject"), self.levels or None, True
         if like is not None and not grouping and isinstance(like.dtype, pd.CategoricalDtype):
             levels, ordered = list(like.cat.categories), like.cat.ordered
         free = levels is None and not grouping
@@ -220,6 +227,20 @@ class Column:
                 f"missing={{{self.name!r}: {declared!r}}}, or give it a place in `levels`."
             )
 
+    def _refuse_identifiers(self, values: np.ndarray) -> None:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name).lower()
+        if (
+            re.search(_IDENTIFIER, words)
+            and not np.any(values % 1)
+            and 3 <= (count := len(np.unique(values))) <= len(values) / 4
+        ):
+            raise InputError(
+                f"The predictor {self.name!r} looks like a code for {count} groups, but would be taken as a number. "
+                "For "
+                f"an effect of each, set levels={{{self.name!r}: []}}. If it is a number, set "
+                f"missing={{{self.name!r}: []}}."
+            )
+
     def _check_numbers(self, values: np.ndarray, like: pd.Series | None) -> None:
         if np.isinf(values).any():
             raise InputError(f"Column {self.name!r} holds an infinite value. Correct it or leave it blank.")
@@ -227,6 +248,8 @@ class Column:
             return
         if self.role == "time":
             return times.refuse_packed(self.name, values) if like is None else None
+        if self.role == "predictor" and like is None:
+            self._refuse_identifiers(values[~np.isnan(values)])
         apart = np.array(standing_apart(values if like is None else np.append(values, like)))
         apart = apart[np.isin(apart, values) & ~np.isin(apart, [] if like is None else like)]
         if len(apart):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.data.cells import key, label
+from latentzoo.data.cells import key, split_limits
 from latentzoo.data.column import Column, Role
 from latentzoo.errors import InputError, listing, unknown
 
@@ -54,11 +54,13 @@ def read_columns(
     levels: Mapping[str, Sequence[Any]] | None = None,
     missing: Mapping[str, Sequence[Any]] | None = None,
     like: pd.DataFrame | None = None,
+    censorable: Sequence[str] = (),
 ) -> Table:
     """Clean the columns in `roles`.
 
     `like` holds the cleaned columns of a fit. New rows are then read with its levels, and may lack
-    measured columns, weights, clusters and ids.
+    measured columns, weights, clusters and ids. In a `censorable` column, a cell such as "<0.5" is read as its
+    limit, and `limit_sides` tells which those are.
     """
     names = [name for name, _ in roles]
     if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
@@ -74,7 +76,7 @@ def read_columns(
         if not matching(pattern, [*names, *frame.columns, *attrs.get("sources", {}).values()]):
             raise unknown("column in `levels` or `missing` like", pattern, names)
 
-    columns, absent = {}, []
+    columns, absent, sides = {}, [], {}
     for name, role in roles:
         if like is not None and role in ("weight", "cluster"):
             continue
@@ -83,18 +85,16 @@ def read_columns(
             columns[name] = like[name].iloc[:0].reindex(frame.index)
             continue
         raw = headers[name]
+        if name in censorable and raw.dtype.kind == "O" and declared_for(levels, name) is None:
+            raw, sides[_sides_name(name)] = split_limits(raw)
         labels = attrs.get("value_labels", {}).get(raw.name, {})
         source = attrs.get("sources", {}).get(raw.name, name)
+        own_levels = declared_for(levels, name, source)
+        own_levels = own_levels or [] if role == "group" else own_levels
         column = Column(
-            name,
-            "predictor" if role == "group" else role,
-            declared_for(levels, name, source),
-            declared_for(missing, name, source),
-            labels,
+            name, "predictor" if role == "group" else role, own_levels, declared_for(missing, name, source), labels
         )
         columns[name] = column.clean(raw, attrs.get("decimal"), None if like is None else like[name])
-        if role == "group" and columns[name].dtype == float:
-            columns[name] = columns[name].astype("category").cat.rename_categories(label)
     if len(absent) == len(columns):
         raise InputError(f"The new data have none of the model's columns, which are {listing(names)}.")
     if absent:
@@ -129,7 +129,21 @@ def read_columns(
         if isinstance(column.dtype, pd.CategoricalDtype) and not (role == "measured" and column.cat.ordered):
             cleaned[name] = column.cat.set_categories(column[keep].cat.remove_unused_categories().cat.categories)
     ids = headers[id].rename(id) if id is not None and (like is None or id in headers) else None
+    cleaned = cleaned.assign(**{name: own for name, own in sides.items() if own.any()})
     return Table(cleaned, keep, index, ids, tuple(notes))
+
+
+def _sides_name(name: str) -> str:
+    return f"{name} <>"
+
+
+def limit_sides(data: pd.DataFrame, name: str) -> np.ndarray:
+    """-1 where a cell was written as below its value, 1 where as above, and otherwise 0."""
+    return data[_sides_name(name)].to_numpy(dtype=float) if _sides_name(name) in data else np.zeros(len(data))
+
+
+def without_limits(data: pd.DataFrame) -> pd.DataFrame:
+    return data.drop(columns=list(map(_sides_name, data)), errors="ignore")
 
 
 def _share_scales(frame: pd.DataFrame, names: list[str]) -> None:
@@ -143,7 +157,7 @@ def _share_scales(frame: pd.DataFrame, names: list[str]) -> None:
             frame[name] = frame[name].cat.set_categories(fullest)
 
 
-def declared_for(patterns: Mapping[str, Sequence[Any]] | None, name: str, *others: str) -> Sequence[Any] | None:
+def declared_for[T](patterns: Mapping[str, T] | None, name: str, *others: str) -> T | None:
     """A column's own entry wins over a glob, or one for any of its `others` names."""
     found = [pattern for pattern in patterns or {} if matching(pattern, [name, *others])]
     return patterns[min(found, key=lambda pattern: key(pattern) != key(name))] if patterns and found else None

@@ -10,6 +10,7 @@ from latentzoo.data.column import as_numbers
 from latentzoo.errors import InputError
 
 LEAST_CLUSTERS = 5
+MANY_CLUSTERS = 300
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,23 @@ class Survey:
             if self.clusters < len(rows)
             else rows[np.argsort(self.cluster)]
         )
+
+    def without_leverage(self, regressors: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+        """The regressors whose products with the residuals are Bell and McCaffrey's (2002) scores.
+
+        A fit follows its largest clusters, so with few of them their residuals understate their errors. The first
+        regressor is a constant, with a coefficient for each stratum.
+        """
+        if self.clusters > MANY_CLUSTERS:
+            return regressors
+        x = np.hstack([stratum[:, None] == np.unique(stratum), regressors[:, 1:]]) * np.sqrt(self.weights)[:, None]
+        basis, sizes, _ = np.linalg.svd(x, full_matrices=False)
+        basis, found = basis[:, sizes > 1e-9 * sizes[0]], regressors * np.sqrt(self.weights)[:, None]
+        for rows in pd.DataFrame(regressors).groupby(self.cluster).indices.values():
+            axes, root, _ = np.linalg.svd(basis[rows], full_matrices=False)
+            widening = np.where(root < 1 - 1e-8, (1 - root.clip(max=1 - 1e-8) ** 2) ** -0.5, 1) - 1
+            found[rows] += axes * widening @ (axes.T @ found[rows])
+        return found / np.sqrt(np.maximum(self.weights, 1e-12))[:, None]
 
     def resampled(self, rng: np.random.Generator) -> np.ndarray:
         """The rows' weights under the Bayesian bootstrap of clusters."""

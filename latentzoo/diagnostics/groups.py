@@ -9,6 +9,7 @@ import xarray as xr
 
 from latentzoo.core.model import Model
 from latentzoo.core.records import Draws, Point, Predictive, Result, labelled, points, stack
+from latentzoo.data.columns import without_limits
 from latentzoo.diagnostics.predictive import replicated
 from latentzoo.errors import unknown
 
@@ -74,7 +75,7 @@ def prior_predictive(model: Model, data: Any, *, draws: int = 200, seed: int | N
 
 def as_data(data: pd.DataFrame, predictive: Predictive, cells: np.ndarray) -> pd.DataFrame:
     """`data` with its modelled columns replaced, as numbers."""
-    return data.assign(**dict(zip(predictive.columns, cells.T)))
+    return without_limits(data).assign(**dict(zip(predictive.columns, cells.T)))
 
 
 def _names(predictive: Predictive) -> list[str]:

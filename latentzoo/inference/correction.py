@@ -1,9 +1,11 @@
 """Correct an approximate likelihood around its mode.
 
 The gap to the exact one is smooth, so its gradient, added as a linear term, takes out the bias. What is left is the
-gap's curvature, which is measured. If that matters, the exact likelihood is sampled instead.
+gap's curvature, which is measured. If that matters it is added too, and if that is not enough, the exact likelihood
+is sampled instead.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,31 +13,56 @@ import numpy as np
 from latentzoo.core.density import Density
 from latentzoo.core.records import Approximation, Finding
 from latentzoo.inference.mode import Mode, polish
+from latentzoo.likelihoods.quadrature import NODES
+from latentzoo.numerics.whitening import Whitening
 
 # An error with this sd in the log-likelihood moves no posterior mean by more sds than that, and most by far less.
 TOLERANCE = 0.3
+MOST_DIRECTIONS = 50
+REACH = 15.0
 
 
 def corrected(
-    density: Density, approximation: Approximation, mode: Mode, rng: np.random.Generator
+    density: Density, approximation: Approximation, mode: Mode, spread: Callable, rng: np.random.Generator
 ) -> tuple[Density, Mode, Finding]:
-    origin = np.zeros(density.size)
-    for _ in range(4):
-        density = Density(approximation.corrected(density.unflatten(mode.whitening.center)))
+    origin, nodes = np.zeros(density.size), NODES
+    for attempt in range(5):
+        density = Density(approximation.corrected(density.unflatten(mode.whitening.center), nodes))
         step = density.whitened(mode.whitening)(origin)[1]
+        # The usual nodes leave a tenth of propagation's bias, so a large one takes more.
+        needed = int(NODES * np.clip(np.linalg.norm(step) / 2, 1, 5)) if attempt == 0 else nodes
         if step @ step < 1:
             mode = replace(mode, whitening=mode.whitening._replace(center=mode.whitening.theta(step)))
             break
-        mode = polish(density, mode.height, mode.whitening.center)
+        mode, nodes = polish(density, mode.height, mode.whitening.center), needed
 
     z = rng.standard_normal(density.size)
-    there = Density(approximation.corrected(density.unflatten(mode.whitening.theta(z))))
-    error = np.linalg.norm(there.whitened(mode.whitening)(z)[1] - density.whitened(mode.whitening)(z)[1]) / np.sqrt(2)
-    if error < TOLERANCE:
-        message = f"Corrected expectation propagation is within {error:.1g} of the exact log-likelihood."
-        return density, mode, Finding("integration", True, message)
-    density = Density(approximation.exact(density.unflatten(mode.whitening.center)))
-    message = (
-        f"Expectation propagation was off by {error:.1g} in the log-likelihood, so the latents are summed over nodes."
-    )
-    return density, polish(density, mode.height, mode.whitening.center), Finding("integration", True, message)
+    there = Density(approximation.corrected(density.unflatten(mode.whitening.theta(z)), nodes))
+    exact_gradient, whitening = there.whitened(mode.whitening)(z)[1], mode.whitening
+
+    def error_of(candidate: Density) -> float:
+        return float(np.linalg.norm(exact_gradient - candidate.whitened(whitening)(z)[1]) / np.sqrt(2))
+
+    if (error := error_of(density)) > TOLERANCE:
+        exact, density = (
+            Density(form(density.unflatten(whitening.center), nodes))
+            for form in (approximation.exact, approximation.corrected)
+        )
+        density = Density(density.target, extra=_curvature_of_gap(exact, density, whitening, spread))
+        if (error := error_of(density)) > TOLERANCE:
+            message = f"Propagation was off by {error:.1g} in the log-likelihood, so latents are summed over nodes."
+            return exact, polish(exact, mode.height, whitening.center), Finding("integration", True, message)
+        mode = polish(density, mode.height, whitening.center)
+    message = f"Corrected expectation propagation is within {error:.1g} of the exact log-likelihood."
+    return density, mode, Finding("integration", True, message)
+
+
+def _curvature_of_gap(exact: Density, rough: Density, whitening: Whitening, spread: Callable) -> Callable:
+    """As a quadratic in theta along its main directions, which levels off far beyond the posterior."""
+    pair, size = [density.whitened(whitening) for density in (exact, rough)], exact.size
+    at_center, *at_steps = spread(lambda z: pair[0](z)[1] - pair[1](z)[1], 0.3 * np.eye(size + 1, size, -1))
+    hessian = (np.array(at_steps) - at_center) / 0.3
+    curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    kept = np.argsort(-abs(curvatures))[: min(np.sum(abs(curvatures) > 0.01), MOST_DIRECTIONS)]
+    along = whitening.z(whitening.center + np.eye(size)) @ axes[:, kept]
+    return lambda theta: (REACH * np.tanh((theta - whitening.center) @ along / REACH)) ** 2 @ curvatures[kept] / 2

@@ -105,7 +105,7 @@ class _Engine:
         best, findings = modes[0], [_modes_finding(modes[0], rivals(density, modes), target.rival_advice)]
         if target.approximation:
             with self.display.stage("Correcting the likelihood"):
-                density, best, finding = corrected(density, target.approximation, best, self.rng)
+                density, best, finding = corrected(density, target.approximation, best, self.spread, self.rng)
             findings.append(finding)
         # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
         if best.regular and not target.band:
@@ -191,7 +191,7 @@ class _Engine:
                 return found
             done, starts = chains.theta.shape[1], whitened.whitening.z(chains.theta[:, -1])
             draws = min(100 * math.ceil(max(1.3 * convergence.shortfall - 1, 0.5) * done / 100), most - done)
-            if convergence.shortfall > 2.5 or not draws:
+            if convergence.shortfall * steps > 14 or not draws:
                 break
         return None
 

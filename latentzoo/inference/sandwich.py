@@ -21,7 +21,7 @@ def adjust(
     axes = gaussian.theta(np.eye(density.size)) - gaussian.center
 
     def totals(step: np.ndarray) -> np.ndarray:
-        return sandwich.cluster_totals(density.unflatten(gaussian.center + step))
+        return sandwich.cluster_totals(density.unflatten(gaussian.center + step), density.unflatten(gaussian.center))
 
     scores = np.array([totals(step) - totals(-step) for step in 1e-2 * axes]) / 2e-2
     scores -= scores.mean(axis=1, keepdims=True)

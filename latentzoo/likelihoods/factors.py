@@ -8,6 +8,7 @@ for a row of group g. The last column's loading may also change with the row's m
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.compiler.jit import borrowing, inlined
 from latentzoo.likelihoods import cells
@@ -79,10 +80,11 @@ class FactorData(NamedTuple):
 
 
 def pack(
-    responses: Responses, encoded: np.ndarray, given: Regressors, weights: np.ndarray
+    responses: Responses, data: pd.DataFrame, given: Regressors, weights: np.ndarray
 ) -> tuple[FactorData, np.ndarray]:
     """Also returns the place of each row."""
-    example, distinct = distinct_rows(np.column_stack([given.group, encoded, given.matrix]))
+    values, side = responses.censor(data)
+    example, distinct = distinct_rows(np.column_stack([given.group, values, side[:, side.any(axis=0)], given.matrix]))
     group = given.group[example]
     counts = np.bincount(group)
     tiles = -(-counts // TILE)
@@ -93,7 +95,6 @@ def pack(
         wide[:, place] = values[example].T
         return wide
 
-    values, side = responses.censor(encoded)
     weight = np.bincount(place[distinct], weights, tiles.sum() * TILE)
     rows = spread(values, np.nan), spread(side), cells.kinds(responses), responses.cut_edges
     return FactorData(

@@ -4,10 +4,10 @@ Each row turns its nodes at random, so that the errors of many rows cancel inste
 """
 
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from latentzoo.compiler.jit import kernel
 from latentzoo.likelihoods import cells, factors, propagation
@@ -16,9 +16,9 @@ from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
 from latentzoo.numerics.special import exp, log
 
-# Gauss-Hermite nodes along each latent, by the number of latents. With more latents the nodes are random.
-ORDERS = {1: 21, 2: 11, 3: 6, 4: 4, 5: 3}
-RANDOM_NODES = 256
+NODES = 300
+# With more latents than this, a product of Gauss-Hermite rules is too coarse, and the nodes are quasi-random.
+MOST_HERMITE = 4
 
 
 class QuadratureData(NamedTuple):
@@ -46,10 +46,14 @@ class QuadratureData(NamedTuple):
         return self.center.T[:, :, None] + np.moveaxis(self.root, -1, 0) @ self.nodes.T
 
 
-def place(at: Factors, data: FactorData, rng: np.random.Generator, random: bool = False) -> QuadratureData:
+def place(
+    at: Factors, data: FactorData, rng: np.random.Generator, most: int = NODES, random: bool = False
+) -> QuadratureData:
     """`random` nodes suit drawing latents, where a rule's few distinct values would show."""
     gaussian, latents = propagation.posterior(at, data), at.loading.shape[2]
-    nodes, log_weight = _random_nodes(latents, rng) if random or latents not in ORDERS else _hermite_nodes(latents)
+    nodes, log_weight = (
+        _random_nodes(latents, most, rng) if random or latents > MOST_HERMITE else _hermite_nodes(latents, most)
+    )
     factor = np.linalg.cholesky(gaussian.covariance + 1e-12 * np.eye(latents))
     turn, triangle = np.linalg.qr(rng.standard_normal(factor.shape))
     root = factor @ (turn * np.sign(np.diagonal(triangle, axis1=1, axis2=2))[:, None])
@@ -59,15 +63,25 @@ def place(at: Factors, data: FactorData, rng: np.random.Generator, random: bool 
 
 
 @cache
-def _hermite_nodes(latents: int) -> tuple[np.ndarray, np.ndarray]:
-    x, weight = np.polynomial.hermite_e.hermegauss(ORDERS[latents])
-    chosen = np.array(list(product(range(len(x)), repeat=latents)))
-    return x[chosen], np.sum(np.log(weight / weight.sum())[chosen] + x[chosen] ** 2 / 2, axis=1)
+def _hermite_nodes(latents: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The finest product rule that has at most so many nodes, once its corners of no weight are dropped."""
+    for order in range(min(round(1.7 * most ** (1 / latents)), 6 + most // 20), 1, -1):
+        x, weight = np.polynomial.hermite_e.hermegauss(order)
+        chosen = np.indices([order] * latents).reshape(latents, -1).T
+        log_weight = np.log(weight / weight.sum())[chosen].sum(axis=1)
+        if (kept := log_weight > -2.4 * np.log(most)).sum() <= most:
+            break
+    return x[chosen[kept]], log_weight[kept] + np.sum(x[chosen[kept]] ** 2, axis=1) / 2
 
 
-def _random_nodes(latents: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _random_nodes(latents: int, most: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Mirrored pairs with exactly the right covariance, a little wider than the Gaussian to reach its skewed tails."""
-    half, width = rng.standard_normal((RANDOM_NODES // 2, latents)), 1 + 0.3 / latents
+    from scipy.stats.qmc import Sobol
+
+    half, width = (
+        ndtri(Sobol(latents, rng=rng).random_base2(int(np.log2(most)) - 1).clip(1e-9)),
+        1 + 0.5 / max(latents, 3),
+    )
     half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
     nodes = np.vstack([half, -half])
     return width * nodes, np.sum(nodes**2, axis=1) / 2 + latents * np.log(width) - np.log(len(nodes))

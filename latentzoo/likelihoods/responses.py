@@ -6,8 +6,8 @@
 The PyMC variable, the random draw and the probabilities are here. `cells.py` holds the compiled density.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -18,6 +18,7 @@ from scipy.special import ndtr, ndtri
 
 from latentzoo.data.cells import label
 from latentzoo.data.column import MOST_CATEGORIES, as_numbers
+from latentzoo.data.columns import limit_sides
 from latentzoo.errors import InputError, listing
 from latentzoo.numerics.intervals import TAILS, Z
 
@@ -60,6 +61,15 @@ class Response:
             raise InputError(f'The outcome {column.name!r} has {distinct} values, so `family` cannot be "binary".')
         is_graded = family != "normal" and (family or distinct == 2 or isinstance(column.dtype, pd.CategoricalDtype))
         return cls.graded(column) if is_graded else cls.normal(column)
+
+    def censored_at(self, limits: Mapping[str, float], data: pd.DataFrame) -> Self:
+        """`limits` has "below", "above" or both."""
+        found = replace(self, below=limits.get("below"), above=limits.get("above"))
+        if self.is_graded or (Responses([found]).censor(data)[1] == 0).sum() - data[self.name].isna().sum() < 4:
+            raise InputError(
+                f"{self.name!r} cannot be censored at {dict(limits)}: it needs to be normal, with four values inside."
+            )
+        return found
 
     @property
     def is_graded(self) -> bool:
@@ -183,10 +193,13 @@ class Responses:
         """Shape (rows, columns)."""
         return np.array([column.encode(data) for column in self.columns]).reshape(-1, len(data)).T
 
-    def censor(self, encoded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cells within their limits, and -1 or 1 for those at the lower or the upper one."""
-        low, high = np.transpose([column.limits for column in self.columns])
-        return encoded.clip(low, high), 1.0 * (encoded >= high) - (encoded <= low)
+    def censor(self, data: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The encoded cells within their limits, and -1 or 1 for those that lie below or above their value."""
+        encoded, (low, high) = self.encode(data), np.transpose([column.limits for column in self.columns])
+        written = np.transpose([limit_sides(data, name) for name in self.names]) * ~np.isnan(encoded)
+        # Where cells give their own limits, a plain number is a value, even if it lies beyond another cell's limit.
+        low, high = np.where((written < 0).any(axis=0), -np.inf, low), np.where((written > 0).any(axis=0), np.inf, high)
+        return encoded.clip(low, high), np.where(written, written, 1.0 * (encoded >= high) - (encoded <= low))
 
     def draw(self, mean: np.ndarray, sd: np.ndarray, cuts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """New cells, from their (rows, columns) means."""
@@ -198,7 +211,7 @@ class Responses:
         import pymc as pm
         import pytensor.tensor as pt
 
-        cells, sizes = self.encode(data), np.array([len(column.values) for column in self.columns])
+        (cells, side), sizes = self.censor(data), np.array([len(column.values) for column in self.columns])
         for size in np.unique(sizes):
             row, j = np.nonzero(~np.isnan(cells) & (sizes == size))
             title = name if len(set(sizes)) == 1 else f"{name}_of_{size}_categories" if size else f"normal_{name}"
@@ -206,7 +219,20 @@ class Responses:
             if size == 0:
                 center, scale = np.array([[column.center, column.scale] for column in self.columns])[j].T
                 observed = pm.Data(f"{title}_data", center + scale * own)
-                pm.Normal(title, center + scale * own_mean, scale * own_sd, observed=observed)
+                moments, limits = (
+                    (center + scale * own_mean, scale * own_sd),
+                    np.array([c.limits for c in self.columns])[j].T,
+                )
+                if np.isfinite(limits).any():
+                    lower, upper = center + scale * np.where([side[row, j] < 0, side[row, j] > 0], own, limits)
+                    inside = side[row, j] == 0
+                    lower, upper = (
+                        np.where(inside & (own <= limits[0]), -np.inf, lower),
+                        np.where(inside & (own >= limits[1]), np.inf, upper),
+                    )
+                    pm.Censored(title, pm.Normal.dist(*moments), lower, upper, observed=observed)
+                else:
+                    pm.Normal(title, *moments, observed=observed)
             elif size == 2:
                 # Further out the probability rounds to 1, and its gradient is NaN.
                 chance = pm.math.invprobit((own_mean / own_sd).clip(-7, 7))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,13 +61,15 @@ def leading_eigenvectors(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
-def representative_rows(
-    rows: np.ndarray, weights: np.ndarray, index: np.ndarray, most: int = 300
+def binned_rows(
+    rows: np.ndarray, weights: np.ndarray, index: np.ndarray, apart: Any = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and shares for averaging a smooth function of `index`: the distinct ones or, if many, its quantiles."""
-    example, place = distinct_rows(rows)
-    if len(example) <= most:
-        return example, np.bincount(place, weights) / weights.sum()
-    order = np.argsort(index)
-    chosen = np.searchsorted(np.cumsum(weights[order]) / weights.sum(), (np.arange(most) + 0.5) / most)
-    return order[chosen], np.full(most, 1 / most)
+    """For averaging a smooth function of `index`: the mean row in each of its narrow bins, and the bins' shares.
+
+    Rows that differ in the whole number `apart` are never in one bin.
+    """
+    bins = np.unique(np.round(30 * (index - index.min()) / (np.ptp(index) + 1e-12)) + 31 * apart, return_inverse=True)[
+        1
+    ]
+    totals = np.bincount(bins, weights) + 1e-300
+    return np.transpose([np.bincount(bins, weights * column) / totals for column in rows.T]), totals / totals.sum()

@@ -9,6 +9,7 @@ import numpy as np
 
 from latentzoo.priors import correlation
 from latentzoo.priors.prior import Prior
+from latentzoo.priors.transforms import IDENTITY, LOG, Transform
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Parameter:
     """Whether the values are in units of another parameter, so that `prior` is not one that a user chose."""
     blocks: Sequence[int] = ()
     """Under an LKJ prior, the sizes of the correlation matrices whose free numbers these are."""
-    heavy: bool = False
-    """Whether the prior has such long tails that the sampler should move in the values' asinh."""
+    transform: Transform | None = None
+    """If another than the identity or the logarithm suits the sampler."""
 
     @classmethod
     def correlations(cls, name: str, prior: Prior, dimension: str, *sizes: int) -> Self:
@@ -44,15 +45,15 @@ class Parameter:
     def positive(self) -> bool:
         return self.prior is not None and self.prior.support == "positive"
 
+    @property
+    def _transform(self) -> Transform:
+        return self.transform or (LOG if self.positive else IDENTITY)
+
     def constrain(self, free: Any) -> Any:
-        if self.heavy:
-            return (np.exp(free) - np.exp(-free)) / 2
-        return np.exp(free) if self.positive else free
+        return self._transform.constrain(free)
 
     def unconstrain(self, values: np.ndarray) -> np.ndarray:
-        if self.heavy:
-            return np.arcsinh(values)
-        return np.log(values) if self.positive else values
+        return self._transform.unconstrain(values)
 
     def log_density(self, free: Any, point: Mapping[str, Any]) -> Any:
         """Of the unconstrained values, up to a constant. `point` holds the constrained ones, and the prior's
@@ -62,8 +63,11 @@ class Parameter:
             return 0.0
         if self.blocks:
             return correlation.lkj_log_density(free, self.blocks, self.prior.number("eta", 1))
-        jacobian = np.log(np.exp(free) + np.exp(-free)).sum() if self.heavy else 0.0
-        return self.prior.log_density(np.ravel(free), np.ravel(point[self.name]), point) + jacobian
+        free, values = np.ravel(free), np.ravel(point[self.name])
+        if not self.transform:
+            return self.prior.log_density(free, values, point)
+        usual = np.log(values) if self.positive else values
+        return self.prior.log_density(usual, values, point) + self.transform.log_jacobian(free).sum()
 
     def top_level_log_prior(self, draws: np.ndarray) -> np.ndarray | None:
         """Of each draw, unless this is a lower level of a hierarchy, and so part of the model."""

@@ -102,8 +102,8 @@ class Fit:
         for name in self.model.signed_columns():
             if isinstance(kind := self.result.data[name].dtype, pd.CategoricalDtype):
                 highest.setdefault(kind.categories[-1], []).append(name)
-        directions = [f"In {listing(names, 4)}, {label!r} counts as high." for label, names in highest.items()]
-        return " ".join([self.model.answer(self.result), *directions])
+        directions = "; in ".join(f"{listing(names, 4)}, {label!r} counts as high" for label, names in highest.items())
+        return self.model.answer(self.result) + f" In {directions}." * bool(highest)
 
     def summary(self, probability: float = 0.95) -> pd.DataFrame:
         """Every reported quantity in the data's units, headline first, with a central interval."""

@@ -11,7 +11,7 @@ from latentzoo.priors import Prior
 
 def format_1_priors(model: Any) -> dict[str, Prior]:
     """The defaults of that time that have since changed."""
-    return {}
+    return {"direct_effect": Prior("Normal")} if model.name == "grouped-outcomes" else {}
 
 
 def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
@@ -20,7 +20,26 @@ def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any
         return _causal_graph(model, design, draws)
     if model.name == "ideal-point":
         return model, *_ideal_point(design, draws)
+    if model.name == "grouped-outcomes":
+        return _grouped_outcomes(model, design, draws)
     return model, design, draws
+
+
+def _grouped_outcomes(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
+    """Format 1 took every outcome as normal, pooled every covariate, and integrated all coefficients out."""
+    scaling, count = old["outcomes"], len(draws["sigma_raw"])
+    each = zip(scaling["names"], scaling["center"]["values"], scaling["scale"]["values"])
+    design: dict[str, Any] = old | {
+        "responses": {"columns": [{"name": name, "center": center, "scale": scale} for name, center, scale in each]},
+        "stratum": None,
+        "strata": [],
+        "sets": [],
+        "explicit": False,
+        "standard_errors": np.zeros(0),
+    }
+    absent = dict.fromkeys(("direct_scale_raw", "cutpoint_gap", "together_raw"), np.zeros((count, 0)))
+    absent["stratum_effect_raw"] = np.zeros((count, 0, len(scaling["names"])))
+    return replace(model, family={"*": "normal"}), design, draws | absent
 
 
 def _ideal_point(old: dict[str, Any], draws: Draws) -> tuple[dict[str, Any], Draws]:

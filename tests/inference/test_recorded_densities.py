@@ -59,9 +59,12 @@ OPTIONS = {
 
 def density_of(option):
     name, settings, fields = OPTIONS[option]
+    if name == "grouped-outcomes":
+        fields = fields | {"priors": fields.get("priors", {}) | {"direct_effect": lz.Prior("Normal")}}
     simulation, rng = lz.simulate(name, seed=1, **settings), np.random.default_rng(0)
     model, table = replace(simulation.model, **fields).read(simulation.data)
-    return Density(model.target(model.design(table.used, rng), table.used, rng))
+    target = model.target(model.design(table.used, rng), table.used, rng)
+    return Density(replace(target, parameters=[replace(p, transform=None) for p in target.parameters]))
 
 
 @pytest.mark.parametrize("option", OPTIONS)

@@ -26,8 +26,9 @@ AT = factors.Factors(
 GIVEN = factors.Regressors(RNG.normal(size=(40, 2)), np.arange(40) % 2, RNG.normal(size=(40, 1)))
 RESPONSES = Responses(COLUMNS)
 TABLE = RESPONSES.draw(GIVEN.means(AT, RNG.normal(size=(40, 2))), AT.sd, AT.cuts, RNG)
-CELLS = RESPONSES.encode(pd.DataFrame(TABLE, columns=RESPONSES.names).mask(RNG.random((40, 5)) < 0.1))
-ROWS, PLACE = factors.pack(RESPONSES, CELLS, GIVEN, RNG.uniform(0.5, 1.5, 40))
+DATA = pd.DataFrame(TABLE, columns=RESPONSES.names).mask(RNG.random((40, 5)) < 0.1)
+CELLS = RESPONSES.encode(DATA)
+ROWS, PLACE = factors.pack(RESPONSES, DATA, GIVEN, RNG.uniform(0.5, 1.5, 40))
 NODES = quadrature.place(AT, ROWS, RNG)
 
 

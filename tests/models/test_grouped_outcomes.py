@@ -60,7 +60,7 @@ def test_coefficients_are_drawn_from_their_conditional(missing, collapsed):
     expected_sd = sd * np.sqrt(1 - np.sum(gain * effects, axis=1))
     repeated = {name: np.repeat(x[None], 4000, axis=0) for name, x in target.starts[0].items()}
     draws = model.complete(design, data, repeated, np.random.default_rng(1))
-    drawn = np.hstack([x.reshape(4000, -1) for name, x in draws.items() if name not in repeated])
+    drawn = np.hstack([draws[p.name].reshape(4000, -1) for p in forms.coefficients(model, design)])
     assert np.all(abs(drawn.mean(axis=0) - mean - sd * (gain @ residual)) < 4 * expected_sd / np.sqrt(4000))
     np.testing.assert_allclose(drawn.std(axis=0), expected_sd, rtol=0.05)
 
@@ -147,7 +147,7 @@ def test_unusable_data_are_refused_by_name(fitted, change, message):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"domains": {"a": ["x", "y"]}}, "two or more"),
+        ({"domains": {"a": ["x", "y"]}, "covariance": "shared"}, "two or more"),
         ({"domains": {"a": ["x", "y"], "b": ["y", "z"]}}, "'y' is in two domains"),
         ({"domains": {"a": ["x"], "b": ["y"]}, "covariance": "diagonal"}, "`covariance` must be"),
         (

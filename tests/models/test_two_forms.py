@@ -28,6 +28,7 @@ OPTIONS = {
     "free": ("grouped-outcomes", STUDY | {"missing": 0.1}, {}),
     "shared": ("grouped-outcomes", STUDY, {"covariance": "shared", "domains": UNEVEN}),
     "unit": ("grouped-outcomes", STUDY, {"loadings": "unit", "standardize": False}),
+    "mixed": ("grouped-outcomes", STUDY | {"mixed": True, "related": 0.4}, {}),
     "mimic": ("grouped-outcomes", STUDY, {"direct_effects": False}),
     "baseline": (
         "grouped-outcomes",

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import latentzoo as lz
-from latentzoo.priors import Parameter
+from latentzoo.priors import Parameter, transforms
 from latentzoo.priors.correlation import correlation_factor, free_numbers
 from latentzoo.priors.links import Basis
 from latentzoo.priors.neighbours import lags, precision_root
@@ -80,3 +80,18 @@ def test_the_density_that_is_sampled_is_scipys_with_its_jacobian(name):
         return parameter.log_density(free, {"x": x}) - expected
 
     assert gap(np.array([0.3, -1.0])) == pytest.approx(gap(np.array([1.5, 0.2])))
+
+
+@pytest.mark.parametrize(
+    ("prior", "transform"),
+    [
+        (lz.Prior("Cauchy", alpha=0, beta=1), transforms.HEAVY_TAILED),
+        (lz.Prior("HalfNormal", sigma=0.3), transforms.SMALL_SD),
+    ],
+)
+def test_a_transform_leaves_the_prior_as_it_is(prior, transform):
+    parameter, free = Parameter("x", prior, transform=transform), np.linspace(-12, 12, 4001)
+    values = parameter.constrain(free)
+    mass = np.exp([parameter.log_density(u, {"x": x}) for u, x in zip(free, values)])
+    np.testing.assert_allclose((np.cumsum(mass) - mass / 2) / mass.sum(), prior.frozen({}).cdf(values), atol=1e-4)
+    np.testing.assert_allclose(parameter.unconstrain(values[1500:2500]), free[1500:2500], atol=1e-9)

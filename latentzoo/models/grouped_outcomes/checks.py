@@ -8,27 +8,30 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from latentzoo.core.records import Finding, Result, thin
+from latentzoo.core.records import Finding, Result, once, points, thin
 from latentzoo.errors import listing
 from latentzoo.identification import marker_scale
-from latentzoo.models.grouped_outcomes.design import Design
+from latentzoo.likelihoods.gaussian import Patterns
+from latentzoo.models.grouped_outcomes.design import MOST_PRODUCTS, Design
+from latentzoo.models.grouped_outcomes.predictive import partial_correlations
 from latentzoo.models.grouped_outcomes.results import domain_correlation
 from latentzoo.models.grouped_outcomes.saturated import Moments
 from latentzoo.models.grouped_outcomes.structure import matrices
 from latentzoo.numerics.intervals import describe
-from latentzoo.numerics.pairwise import pair_counts, pairwise_correlation
+from latentzoo.numerics.pairwise import pair_counts
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
 
 
+@once
 def fit_indices(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     """The posterior predictive p-value (near 0 is poor), Bayesian RMSEA (above 0.08) and CFI (below 0.9)."""
     design = result.design
     regressors, values = design.arrays(result.data)
     rows, size = int((~np.isnan(values)).any(axis=1).sum()), values.shape[1]
     index, counts = pd.Index(["p_value", "rmsea", "cfi", "chi_square"], name="index"), pair_counts(values)
-    if not _can_saturate(regressors, values):
+    if not _can_saturate(result):
         return pd.DataFrame(np.nan, index, ["mean", "sd", "lower", "upper"])
 
     moments = Moments.of(regressors, values)
@@ -55,22 +58,39 @@ def fit_indices(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     return pd.DataFrame(table, index)
 
 
-def _can_saturate(regressors: np.ndarray, values: np.ndarray) -> bool:
-    return pair_counts(values).min() >= values.shape[1] + regressors.shape[1] + 5
+def _can_saturate(result: Result[GroupedOutcomes, Design]) -> bool:
+    """Whether a normal likelihood with a free covariance is the right yardstick, and can be fitted."""
+    design, values = result.design, result.design.arrays(result.data)[1]
+    is_small = len(Patterns.of(values).counts) * sum(design.used.shape) ** 2 <= MOST_PRODUCTS
+    return (
+        design.is_normal
+        and not result.model.quasi
+        and is_small
+        and pair_counts(values).min() >= sum(design.used.shape) + 5
+    )
 
 
+@once
 def residual_correlations(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     """The outcomes' correlations, given the predictors, less those that the model implies."""
     design = result.design
     regressors, values = design.arrays(result.data)
-    m = matrices(result.model, design, thin(result.draws, 200))
-    regression, implied = m.regression.mean(axis=0), m.covariance(design).mean(axis=0)
-    # Pairwise correlations are biased where a cell is missing because of another's value.
-    observed = (
-        Moments.of(regressors, values).saturate(regression, implied)[1]
-        if _can_saturate(regressors, values)
-        else pairwise_correlation(values - regressors @ regression)
-    )
+    if _can_saturate(result):
+        # Pairwise correlations are biased where a cell is missing because of another's value.
+        m = matrices(result.model, design, thin(result.draws, 200))
+        implied = m.covariance(design).mean(axis=0)
+        observed = Moments.of(regressors, values).saturate(m.regression.mean(axis=0), implied)[1]
+    else:
+        source, rng, weights = (
+            result.model.predictive(design, result.data),
+            result.rng(),
+            result.model.row_weights(result.data),
+        )
+        tables = (
+            np.where(np.isnan(values), np.nan, source.replicate(point, rng)) for point in points(thin(result.draws, 30))
+        )
+        implied = np.mean([partial_correlations(regressors, table, weights) for table in tables], axis=0)
+        observed = partial_correlations(regressors, values, weights)
     gap = np.subtract(*(x / np.sqrt(np.outer(np.diag(x), np.diag(x))) for x in (observed, implied)))
     gap[pair_counts(values) < 10] = np.nan
     np.fill_diagonal(gap, 0)
@@ -84,11 +104,19 @@ def checks(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design]) -> l
 def _overall_fit(result: Result[GroupedOutcomes, Design]) -> Finding:
     p_value, rmsea, cfi, _ = fit_indices(result)["mean"]
     if np.isnan(p_value):
-        return Finding("overall fit", True, "Not judged: there are too few rows to estimate a free covariance.")
+        return Finding(
+            "overall fit",
+            True,
+            "Not judged: that takes normal outcomes, no survey design, and rows enough for a free covariance.",
+        )
     figures = f"posterior predictive p-value {p_value:.3f}, RMSEA {rmsea:.3f}, CFI {cfi:.3f}"
     if p_value >= 0.01 or (rmsea < 0.05 and cfi > 0.95):
         return Finding("overall fit", True, f"The model reproduces the covariances: {figures}.")
-    cure = 'Try covariance="free" and loadings="free"' if not result.model.unit_variance else "Regroup the outcomes"
+    cure = (
+        'Try covariance="free" and loadings="free"'
+        if not result.model.unit_variance
+        else "Regroup the outcomes, or use `together`"
+    )
     return Finding(
         "overall fit",
         False,
@@ -138,7 +166,8 @@ def _weak_domains(result: Result[GroupedOutcomes, Design]) -> Finding:
 
 def _bounds(result: Result[GroupedOutcomes, Design]) -> Finding:
     piled = []
-    for name, column in zip(result.design.outcomes.names, result.design.outcomes.matrix(result.data).T):
+    for response in (column for column in result.design.responses.columns if column.family == "normal"):
+        name, column = response.name, response.encode(result.data)
         counts = np.unique(column[~np.isnan(column)], return_counts=True)[1]
         most = max(counts[0], counts[-1])
         if len(counts) > 2 and most >= 5 and most / counts.sum() > max(0.15, 2.2 / len(counts)):
@@ -147,6 +176,7 @@ def _bounds(result: Result[GroupedOutcomes, Design]) -> Finding:
         return Finding("floor and ceiling", True, "No outcome piles up at its lowest or highest value.")
     message = (
         f"{listing(piled)} pile up at a floor or ceiling, where a normal outcome cannot. Effects on them are "
-        "averages, and their predictions can leave the possible range. Consider a transformation."
+        "averages, and their predictions can leave the possible range. Give their limits in `censored`, or make their "
+        "`family` ordinal."
     )
     return Finding("floor and ceiling", False, message)

@@ -9,17 +9,20 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.core.records import Draws, Point, Target, packed
-from latentzoo.models.grouped_outcomes import kernel, kernel_complete, packing
+from latentzoo.models.grouped_outcomes import explicit, kernel, kernel_complete, packing
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.grouped_outcomes.generative import coefficients, parameters, start
+from latentzoo.models.grouped_outcomes.generative import coefficients, parameters
 from latentzoo.models.grouped_outcomes.kernel_covariance import Grouped
-from latentzoo.models.grouped_outcomes.structure import domain_root, has_direct, matrices, measurement
+from latentzoo.models.grouped_outcomes.starts import start
+from latentzoo.models.grouped_outcomes.structure import direct_sds, domain_root, matrices, measurement
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
 
 
 def target(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
+    if design.explicit:
+        return explicit.target(model, design, data, rng)
     point = start(model, design, data)
     shaken = point | {"loading_raw": point["loading_raw"] * rng.lognormal(0, 0.5, point["loading_raw"].shape)}
     general = packing.pack(model, design, data)
@@ -33,11 +36,7 @@ def target(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.r
 def natural(model: GroupedOutcomes, design: Design, point: Point) -> Grouped:
     """For one point, or for draws."""
     root, own_sd = domain_root(model, design, point), packing.fixed_sds(model, design)
-    if (direct := has_direct(model, design)).any():
-        own_sd = (
-            own_sd
-            + (point["direct_sd"] @ np.eye(len(own_sd))[1 : 1 + len(design.predictors.terms)])[..., None] * direct
-        )
+    own_sd = own_sd + np.eye(len(own_sd), len(design.predictors.terms), -1) @ direct_sds(model, design, point)
     return Grouped(*measurement(model, design, point), root @ root.mT, own_sd)
 
 
@@ -45,6 +44,8 @@ def complete(
     model: GroupedOutcomes, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
 ) -> Draws:
     """Signs need no rule: whatever is reported is scaled by a marker."""
+    if design.explicit:
+        return explicit.complete(model, design, draws, rng)
     general, count = packing.pack(model, design, data), len(draws["sigma_raw"])
     units, at = rng.standard_normal((count, len(general.prior_mean))), natural(model, design, draws)
     at = packed(Grouped(*(np.broadcast_to(part, (count, *part.shape[-axes:])) for part, axes in zip(at, (1, 1, 2, 2)))))

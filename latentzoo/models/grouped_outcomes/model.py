@@ -2,16 +2,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.fields import refuse_overlap
-from latentzoo.core.model import Model
+from latentzoo.core.together import Together
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError
 from latentzoo.models.grouped_outcomes import (
     checks,
     collapsed,
+    composed,
     design,
     generative,
-    latents,
     plots,
     predictive,
     results,
@@ -19,10 +20,11 @@ from latentzoo.models.grouped_outcomes import (
 )
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.priors import Prior
+from latentzoo.priors.scale_mixtures import degrees
 
 
 @dataclass(frozen=True)
-class GroupedOutcomes(Model[Design]):
+class GroupedOutcomes(FactorModel[Design]):
     """The effect of an exposure on many outcomes that fall into domains.
 
     Args:
@@ -34,6 +36,13 @@ class GroupedOutcomes(Model[Design]):
         loadings: "free", or "unit" for outcomes that all respond alike, up to sign.
         direct_effects: Whether a predictor may also reach an outcome past its domain.
         standardize: Whether "shared" and "unit" refer to standardised outcomes or to their own units.
+        family: By outcome or pattern: "normal", "binary" or "ordinal". By default two values are binary, ordered
+            labels are ordinal, and other numbers are normal.
+        censored: By outcome or pattern, its limits, as {"below": 0.5} or {"above": 100}. Cells such as "<0.5" give
+            their own.
+        weights: A column of survey weights.
+        cluster: A column that says which rows were sampled or treated together.
+        together: Sets of outcomes that share more than their domains, such as those of one visit.
     """
 
     domains: Mapping[str, Sequence[str]]
@@ -44,6 +53,11 @@ class GroupedOutcomes(Model[Design]):
     loadings: Literal["free", "unit"] = "free"
     direct_effects: bool = True
     standardize: bool = True
+    family: Mapping[str, Literal["normal", "binary", "ordinal"]] = field(default_factory=dict)
+    censored: Mapping[str, Mapping[Literal["below", "above"], float]] = field(default_factory=dict)
+    weights: str | None = None
+    cluster: str | None = None
+    together: Sequence[Sequence[str]] = ()
 
     name = "grouped-outcomes"
     column_fields = ("domains", "exposure", "covariates")
@@ -51,6 +65,8 @@ class GroupedOutcomes(Model[Design]):
     integrated = ("domain_effect", "intercept", "baseline_coef")
     default_priors: ClassVar[Mapping[str, Prior]] = {
         "domain_effect": Prior("Normal", sigma=1),
+        # Of an exposure, in units of `direct_sd`. Heavy tails leave an outcome that stands alone where it is.
+        "direct_effect": Prior("Cauchy", alpha=0, beta=1),
         "direct_sd": Prior("HalfNormal", sigma=0.25),
         "loading": Prior("Normal", sigma=1),
         "sigma": Prior("Gamma", alpha=3, beta=4),
@@ -59,15 +75,16 @@ class GroupedOutcomes(Model[Design]):
         "shared_sd": Prior("Gamma", alpha=2, beta=3),
         "intercept": Prior("Normal", sigma=2.5),
         "baseline_coef": Prior("Normal", sigma=1),
+        "stratum_effect": Prior("Normal", sigma=1),
+        "cutpoint_gap": Prior("Gamma", alpha=2, beta=2),
+        "together": Together.PRIOR,
     }
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.domains) < 2:
-            raise InputError(
-                f"`domains` has {len(self.domains)} domain ({', '.join(self.domains)}), and the model is identified "
-                "only with two or more. Split the outcomes, or add a domain."
-            )
+        if len(self.domains) < 1 + (self.covariance == "shared"):
+            raise InputError('`domains` must have a domain, and two or more under covariance="shared".')
+        degrees(self.prior("direct_effect"))
         refuse_overlap(self.domains, "domain")
 
     @property
@@ -89,7 +106,11 @@ class GroupedOutcomes(Model[Design]):
             f"outcome = {' + '.join(terms)}",
             f"domain = {'domain_effect . predictors + ' * has_predictors}{noise}",
         ]
-        lines += ["direct_effect ~ Normal(0, direct_sd), one sd for each predictor"] * direct
+        lines += [
+            "direct_effect = direct_sd * (its prior for an exposure, and a standard normal for a covariate)"
+        ] * direct
+        lines += ["A binary, ordinal or censored outcome is that value, seen through cutpoints or limits"]
+        lines += [f"The errors of {', '.join(members)} correlate" for members in self.together]
         lines += [f"total_effect = loading * domain_effect{' + direct_effect' * direct}"] * has_predictors
         return "\n".join(lines)
 
@@ -108,8 +129,11 @@ class GroupedOutcomes(Model[Design]):
         absent = {
             "domain_effect": not has_predictors,
             "direct_sd": not (has_predictors and self.direct_effects),
+            "direct_effect": not (self.exposure and self.direct_effects),
+            "together": not self.together,
+            "stratum_effect": not self.covariates,
             "loading": self.loadings == "unit",
-            "domain_correlation": self.covariance == "shared",
+            "domain_correlation": self.covariance == "shared" or len(self.domains) == 1,
             "domain_sd": self.unit_variance,
             "shared_sd": self.covariance == "free",
             "baseline_coef": not self.baseline,
@@ -118,6 +142,9 @@ class GroupedOutcomes(Model[Design]):
 
     def columns_used(self) -> list[tuple[str, Role]]:
         return [(name, "measured") for name in [*self.outcomes, *dict.fromkeys(self.baseline.values())]]
+
+    def censorable_columns(self) -> list[str]:
+        return self.outcomes
 
     def tables(self) -> dict[str, Callable]:
         effects = {"effects": results.effects, "separate": results.separate}
@@ -128,7 +155,11 @@ class GroupedOutcomes(Model[Design]):
             "fit": checks.fit_indices,
             "residual_correlations": checks.residual_correlations,
             # Two lone outcomes under one shared factor are the same domain, and B does not exist.
-            **({} if self.covariance == "shared" and lone > 1 else {"B": results.structural}),
+            **(
+                {}
+                if (self.covariance == "shared" and lone > 1) or len(self.domains) == 1
+                else {"B": results.structural}
+            ),
         }
 
     def plots(self) -> dict[str, Callable]:
@@ -143,8 +174,10 @@ class GroupedOutcomes(Model[Design]):
     quantities = results.quantities
     answer = results.answer
     checks = checks.checks
-    scores = latents.scores
-    predict = latents.predict
-    parameters = predictive.parameters
+    composition = composed.composition
+    scores = composed.scores
+    draw_scores = composed.draw_scores
+    predict = composed.predict
+    discrepancies = predictive.discrepancies
     prior_point = predictive.prior_point
     predictive = predictive.predictive

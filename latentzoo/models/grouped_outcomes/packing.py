@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentzoo.errors import InputError
 from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.grouped_outcomes.generative import coefficients
@@ -16,9 +15,6 @@ from latentzoo.numerics import lanes
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
-
-# Of patterns of missing cells times the square of the columns. A fit holds a few arrays of that size.
-MOST_PRODUCTS = 60_000_000
 
 
 class GroupedData(NamedTuple):
@@ -102,12 +98,6 @@ def condense(model: GroupedOutcomes, design: Design, packed: GroupedData) -> Com
 def pack(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> GroupedData:
     regressors, values = design.arrays(data)
     patterns, split = Patterns.of(values), regressors.shape[1]
-    if len(patterns.counts) * (split + values.shape[1]) ** 2 > MOST_PRODUCTS:
-        most = MOST_PRODUCTS // (split + values.shape[1]) ** 2
-        raise InputError(
-            f"The rows miss their outcomes in {len(patterns.counts):,} different patterns, and with this many columns "
-            f"the limit is {most:,}. Leave out the outcomes that are most often missing, or fit the domains in parts."
-        )
     cross = lanes.padded_rows(patterns.cross_products(np.hstack([regressors, values])))
     index = np.arange(max(split, values.shape[1]))
     high, low = np.maximum.outer(index, index), np.minimum.outer(index, index)
@@ -146,7 +136,7 @@ def _units(model: GroupedOutcomes, design: Design) -> tuple[np.ndarray, ...]:
     table, terms = coefficients(model, design), len(design.predictors.terms)
     mean, sd = unit_priors(model, design)
     pieces = np.split(np.arange(len(mean)), np.cumsum([p.size for p in table]))
-    intercepts, baselines, directs, effects = (piece.reshape(p.shape) for p, piece in zip(table, pieces))
+    intercepts, baselines, directs, effects, _ = (piece.reshape(p.shape) for p, piece in zip(table, pieces))
 
     own, common, common_sd = (
         np.zeros(design.used.shape, int),

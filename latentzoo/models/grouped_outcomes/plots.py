@@ -10,7 +10,6 @@ from latentzoo.core import drawing
 from latentzoo.core.records import Result
 from latentzoo.models.grouped_outcomes import checks, results
 from latentzoo.models.grouped_outcomes.design import Design
-from latentzoo.models.grouped_outcomes.structure import matrices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,19 +22,20 @@ def effects(result: Result[GroupedOutcomes, Design], figure: Figure) -> None:
     design, separate = result.design, results.separate(result)
     places, names = results.leading_terms(result.model, design)[:3], design.outcomes.names
     rows, table = np.arange(len(names)), results.effects(result).query("kind == 'total'")
-    steps, sd = results.standard_steps(result), results.outcome_sd(result, matrices(result.model, design, result.draws))
-    sd = sd.mean(axis=0)
-    figure.set_size_inches(7.5, 1.2 + 0.26 * len(names))
+    steps, sd = results.standard_steps(result), results.standard_units(result).mean(axis=0)
+    figure.set_size_inches(7.5, 1.2 + drawing.row_height(names, 0.26) * len(names))
     panels = figure.subplots(1, len(places), sharey=True, squeeze=False)[0]
     for axes, place in zip(panels, places):
         term = design.predictors.terms[place]
         joint = table[table["predictor"] == term].filter(like="_std").rename(columns=lambda name: name[:-4])
-        per_unit = steps[place] * design.predictors.scale[place] / (design.outcomes.scale * sd)
+        per_unit = steps[place] / sd
         own = separate.loc[separate["predictor"] == term, ["mean", "lower", "upper"]].mul(per_unit, axis=0)
         drawing.intervals(axes, rows - 0.17, joint, "C0", "grouped model")
         drawing.intervals(axes, rows + 0.17, own, "C1", "separate regressions")
         drawing.label_rows(axes, names)
-        axes.set_xlabel(f"sds {'per sd of' if steps[place] == 1 else 'for'} {drawing.short(term)}")
+        axes.set_xlabel(
+            f"sds {'per sd of' if steps[place] == design.predictors.scale[place] else 'for'} {drawing.short(term)}"
+        )
         for k in range(0, len(design.domains), 2):
             members = rows[design.domain == k]
             axes.axhspan(members[0] - 0.5, members[-1] + 0.5, color="0.95", zorder=-1)
@@ -49,7 +49,7 @@ def paths(result: Result[GroupedOutcomes, Design], figure: Figure) -> None:
     """Standardised domain effects of the exposure, and standardised loadings. Direct effects are left out."""
     design = result.design
     count, places = len(design.domain), results.leading_terms(result.model, design)[:3]
-    figure.set_size_inches(7.5, 0.8 + 0.28 * count)
+    figure.set_size_inches(7.5, 0.8 + drawing.row_height(design.outcomes.names, 0.28) * count)
     axes = figure.subplots()
     axes.set(xlim=(-0.5 if places else 0.5, 2.6), ylim=(count - 0.3, -0.7))
     axes.axis("off")
@@ -58,7 +58,7 @@ def paths(result: Result[GroupedOutcomes, Design], figure: Figure) -> None:
         for k, name in enumerate(design.domains)
     ]
     for j, (name, loading) in enumerate(zip(design.outcomes.names, results.loadings(result)["mean_std"])):
-        outcome = drawing.node(axes, (2.1, j), name, align="left")
+        outcome = drawing.node(axes, (2.1, j), name, align="left", width=48)
         drawing.arrow(axes, domains[design.domain[j]], outcome, f"{loading:.2f}", along=0.8)
     table: Any = results.effects(result).query("kind == 'domain'") if places else None
     for rank, term in enumerate(design.predictors.terms[place] for place in places):

@@ -7,32 +7,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.records import Discrepancy, Point, Predictive
 from latentzoo.likelihoods.gaussian import Patterns
-from latentzoo.models.grouped_outcomes import generative
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.grouped_outcomes.structure import matrices
-from latentzoo.numerics.pairwise import above_diagonal, pair_counts, pair_labels
-from latentzoo.priors import Parameter, draw_point
+from latentzoo.numerics.pairwise import above_diagonal, pair_counts, pair_labels, pairwise_correlation, standardised
+from latentzoo.priors import draw_point
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
 
 
 def predictive(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Predictive:
+    return FactorModel.predictive(model, design, design.usable(data))
+
+
+def discrepancies(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> list[Discrepancy]:
     regressors, values = design.arrays(data)
     patterns, scaling, counts = Patterns.of(values), design.outcomes, pair_counts(values)
-
-    def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
-        m = matrices(model, design, point)
-        noise = rng.standard_normal(values.shape) @ np.linalg.cholesky(m.covariance(design)).T
-        return scaling.restore(regressors @ m.regression + noise)
-
-    def log_likelihood(point: Point) -> np.ndarray:
-        m = matrices(model, design, point)
-        precision, constant = patterns.precisions(m.covariance(design) * np.outer(scaling.scale, scaling.scale))
-        residuals = np.nan_to_num(values - regressors @ m.regression) * scaling.scale
-        return -(constant[patterns.pattern] + np.sum(residuals * patterns.apply(precision, residuals), axis=1)) / 2
 
     def leftover(cells: np.ndarray, point: Point) -> np.ndarray:
         """Correlations of the residuals after whitening, in which a pair's own dependence stands alone."""
@@ -44,17 +37,27 @@ def predictive(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Pr
         own = np.diag(expected) / np.diag(counts)
         return above_diagonal((scores.T @ scores - expected) / np.sqrt(np.outer(own, own)) / np.maximum(counts, 10))
 
+    def plain(cells: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
+        return above_diagonal(partial_correlations(regressors, cells, weights))
+
     advice = (
-        "These pairs of outcomes share more, or less, than their domains explain. Move an outcome to another "
-        "domain, give such a pair a domain of its own, or keep only one of them."
+        "These pairs of outcomes share more, or less, than their domains explain. List such a pair in `together`, or "
+        "move an outcome to another domain."
     )
-    pairs = Discrepancy("residual correlations", pair_labels(scaling.names), leftover, 0.08, advice)
-    return Predictive(scaling.names, scaling.restore(values), replicate, log_likelihood, [pairs])
+    can_whiten = design.is_normal and not model.quasi and patterns.present.size * len(counts) < 200_000
+    return [
+        Discrepancy(
+            "residual correlations", pair_labels(scaling.names), leftover if can_whiten else plain, 0.08, advice
+        )
+    ]
 
 
-def parameters(model: GroupedOutcomes, design: Design) -> list[Parameter]:
-    return [*generative.parameters(model, design), *generative.coefficients(model, design)]
+def partial_correlations(regressors: np.ndarray, cells: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Given the regressors, roughly if cells are missing."""
+    scaled, weighted = standardised(cells, weights), regressors.T * (1.0 if weights is None else weights)
+    fitted = regressors @ np.linalg.solve(weighted @ regressors + 1e-8 * np.eye(len(weighted)), weighted @ scaled)
+    return pairwise_correlation(np.where(np.isnan(cells), np.nan, scaled - fitted), weights)
 
 
 def prior_point(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    return draw_point(parameters(model, design), rng)
+    return draw_point(model.parameters(design), rng)

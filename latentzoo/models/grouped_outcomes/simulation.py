@@ -25,10 +25,16 @@ def simulate(
     effect: float = 0.2,
     direct_sd: float = 0.05,
     missing: float = 0.0,
+    mixed: bool = False,
+    related: float = 0.0,
 ) -> Simulation:
-    """`effect` is the exposure's mean effect on a domain. Direct effects are drawn with sd `direct_sd`."""
-    if outcomes < domains or not 0 <= missing < 1:
-        raise InputError("There must be as many `outcomes` as `domains`, and `missing` must lie within 0 and 1.")
+    """`effect` is the exposure's mean effect on a domain. Direct effects are drawn with sd `direct_sd`.
+
+    `mixed` makes the second outcome binary, the third ordinal and the fourth censored from below. `related`
+    correlates the errors of the first and the last.
+    """
+    if outcomes < max(domains, 4 * mixed) or not (0 <= missing < 1 and abs(related) < 1):
+        raise InputError("There are too few `outcomes`, or `missing` or `related` is not a share.")
     terms = ["exposure", *(f"z{p + 1}" for p in range(predictors - 1))]
     domain = np.arange(outcomes) * domains // outcomes
     lone = np.bincount(domain)[domain] == 1
@@ -40,7 +46,13 @@ def simulate(
     loading /= marker_scale(loading, domain)[domain]
     sigma = rng.uniform(0.6, 0.9, outcomes) * ~lone
     latent = x @ domain_effect + 0.4 * rng.standard_normal((n, 1)) + 0.5 * rng.standard_normal((n, domains))
-    values = x @ direct + loading * latent[:, domain] + sigma * rng.standard_normal((n, outcomes))
+    errors = rng.standard_normal((n, outcomes))
+    errors[:, -1] = related * errors[:, 0] + np.sqrt(1 - related**2) * errors[:, -1]
+    values = x @ direct + loading * latent[:, domain] + sigma * errors
+    if mixed:
+        values[:, 1:4] = np.transpose(
+            [values[:, 1] > 0.5, np.digitize(values[:, 2], [-0.5, 0.3, 1]), values[:, 3].clip(-0.5)]
+        )
     values[rng.random(values.shape) < missing] = np.nan
 
     names = np.array([f"y{j + 1}" for j in range(outcomes)])
@@ -53,4 +65,9 @@ def simulate(
         "sigma": sigma,
         **dict(zip(groups, latent.T)),
     }
-    return Simulation(kind(groups, exposure=terms[:1], covariates=terms[1:]), data, truth)
+    fields: dict = {"together": [[names[0], names[-1]]]} if related else {}
+    if mixed:
+        fields |= {"family": {"y3": "ordinal"}, "censored": {"y4": {"below": -0.5}}}
+        truth = {name: value for name, value in truth.items() if name not in ("total_effect", "loading", "sigma")}
+    truth |= {"residual_correlation": np.array([related])} if related else {}
+    return Simulation(kind(groups, exposure=terms[:1], covariates=terms[1:], **fields), data, truth)

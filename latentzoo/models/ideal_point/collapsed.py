@@ -47,7 +47,7 @@ def _on_a_grid(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.ra
     if not (survey := model.survey(data)):
         return found
     return replace(
-        found, sandwich=Sandwich(lambda point: survey.totals(grid.pointwise(found.at(point), rows)[distinct]))
+        found, sandwich=Sandwich(lambda point, _: survey.totals(grid.pointwise(found.at(point), rows)[distinct]))
     )
 
 

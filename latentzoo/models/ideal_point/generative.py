@@ -20,6 +20,7 @@ from latentzoo.models.ideal_point.starts import start
 from latentzoo.numerics.placing import placed
 from latentzoo.priors import Parameter, Prior, declare
 from latentzoo.priors.correlation import correlation_factor
+from latentzoo.priors.transforms import HEAVY_TAILED
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -116,8 +117,8 @@ def parameters(model: IdealPoint, design: Design) -> list[Parameter]:
         Parameter(
             "dif_scale_raw", prior("dif_scale"), {"dif_in": ["intercept", "discrimination"] * bool(design.group)}
         ),
-        Parameter("dif_intercept_raw", cauchy, departing, non_centred=True, heavy=True),
-        Parameter("dif_discrimination_raw", cauchy, departing, non_centred=True, heavy=True),
+        Parameter("dif_intercept_raw", cauchy, departing, non_centred=True, transform=HEAVY_TAILED),
+        Parameter("dif_discrimination_raw", cauchy, departing, non_centred=True, transform=HEAVY_TAILED),
         design.together.parameter(prior("together")),
     ]
 

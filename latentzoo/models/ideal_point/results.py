@@ -14,7 +14,7 @@ from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import Structure, departure_labels, reported_departures, structure
 from latentzoo.models.ideal_point.rough import normal_density
 from latentzoo.numerics.intervals import phrase
-from latentzoo.numerics.pairwise import above_diagonal, pair_labels, representative_rows
+from latentzoo.numerics.pairwise import above_diagonal, binned_rows, pair_labels
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -93,14 +93,13 @@ def _marginal_effects(model: IdealPoint, design: Design, data: pd.DataFrame, dra
     matrix, group = design.predictors.matrix(data), design.regressors(data).group
     index = matrix @ np.mean(draws["coef_raw"] + (s.slope @ s.trait_coef)[:, 0], axis=0)
     effects = np.zeros(s.slope[:, 0].shape)
-    for row, share in zip(*representative_rows(np.column_stack([matrix, group]), model.row_weights(data), index)):
-        slope = s.slope[:, 0] + matrix[row, design.moderators] @ s.moderation
-        mean = (
-            draws["intercept_raw"][:, 0]
-            + draws["coef_raw"] @ matrix[row]
-            + np.sum(slope * (s.trait_coef @ matrix[row]), axis=1)
-        )
-        sd = np.sqrt(1 + np.sum(np.einsum("dk,dkm->dm", slope, s.trait_root[:, group[row]]) ** 2, axis=1))
+    for (*row, own), share in zip(
+        *binned_rows(np.column_stack([matrix, group]), model.row_weights(data), index, group)
+    ):
+        x = np.array(row)
+        slope = s.slope[:, 0] + x[design.moderators] @ s.moderation
+        mean = draws["intercept_raw"][:, 0] + draws["coef_raw"] @ x + np.sum(slope * (s.trait_coef @ x), axis=1)
+        sd = np.sqrt(1 + np.sum(np.einsum("dk,dkm->dm", slope, s.trait_root[:, round(own)]) ** 2, axis=1))
         effects += slope * (share * normal_density(mean / sd) / sd)[:, None]
     return effects
 

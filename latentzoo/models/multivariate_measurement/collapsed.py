@@ -46,7 +46,8 @@ def target(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, r
 
     # A few normals only approximate a factor, and errors need not be normal: the sandwich allows for both.
     enough = len(values) >= SANDWICH_ROWS * sum(p.size for p in parameters(model, design))
-    sandwich = Sandwich(pointwise(design, values)) if enough and design.identified.all() else None
+    rows = pointwise(design, values)
+    sandwich = Sandwich(lambda point, _: rows(point)) if enough and design.identified.all() else None
     return Target(
         parameters(model, design),
         partial(structure.mixture, design),
