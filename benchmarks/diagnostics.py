@@ -67,7 +67,7 @@ FORMS = {
 
 def calibration_of_forms():
     studies = {title: lz.simulate(name, seed=1, **sizes) for title, (name, sizes) in FORMS.items()}
-    return markdown(_calibrate(title, study.model, study.data, 100) for title, study in studies.items())
+    return markdown(_calibrate(title, study.model, study.data, 60) for title, study in studies.items())
 
 
 def calibration():

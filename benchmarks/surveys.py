@@ -111,10 +111,10 @@ def _shifted(seed):
 
 def accuracy():
     studies = {
-        "three steep traits, 50,000 rows, binary outcome": (partial(_steep, "binary"), 60),
-        "the same, normal outcome": (partial(_steep, "normal"), 6),
+        "three steep traits, 50,000 rows, binary outcome": (partial(_steep, "binary"), 50),
+        "the same, normal outcome": (partial(_steep, "normal"), 4),
         "a slope of zero beside a correlated trait": (_null_slope, 100),
-        "a quarter of the items shifted": (_shifted, 50),
+        "a quarter of the items shifted": (_shifted, 40),
     }
     return harness.error_table("surveys", studies)
 

@@ -26,11 +26,6 @@ def inlined(function: Callable) -> Any:
     return numba.njit(function, **_HELPER, **OPTIONS)
 
 
-def borrowing(function: Callable) -> Any:
-    """Like `inlined`, for a function that makes no array. It skips reference counts, which are atomic."""
-    return numba.njit(function, _nrt=False, **_HELPER, **OPTIONS)
-
-
 def callback(function: Callable, signature: Any, *types: Any) -> Any:
     """A cached C function. `types` are any Numba types that its code depends on, beyond its signature."""
     compiled = CFunc(function, (signature.args, signature.return_type), {}, OPTIONS)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing
+from latentzoo.compiler.jit import inlined
 from latentzoo.likelihoods.responses import Responses
 from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, where_positive
@@ -33,7 +33,7 @@ class Terms(NamedTuple):
     d_high: Any
 
 
-@borrowing
+@inlined
 def bounds(cell: Any, cuts: np.ndarray, first: int, end: int) -> tuple[Any, Any]:
     """The column's cuts run from `first` to `end`. A normal one has none."""
     low, high = lanes.full(-FAR), lanes.full(FAR)
@@ -45,12 +45,12 @@ def bounds(cell: Any, cuts: np.ndarray, first: int, end: int) -> tuple[Any, Any]
     return low, high
 
 
-@borrowing
+@inlined
 def censored(low: Any, high: Any, side: Any) -> tuple[Any, Any]:
     return where_positive(-side, -FAR, low), where_positive(side, FAR, high)
 
 
-@borrowing
+@inlined
 def add_to_cuts(cell: Any, d_low: Any, d_high: Any, d_cuts: np.ndarray, first: int, end: int) -> None:
     """`d_cuts` has a lane for each cut."""
     for k in range(end - first):
@@ -58,14 +58,14 @@ def add_to_cuts(cell: Any, d_low: Any, d_high: Any, d_cuts: np.ndarray, first: i
         accumulate(d_cuts, (first + k) * WIDTH, own)
 
 
-@borrowing
+@inlined
 def below(z: Any) -> tuple[Any, Any]:
     """The standard normal's probability below z, and its density there."""
     tail, density = normal_tail(z)
     return where_positive(z, 1.0 - tail, lanes.maximum(tail, 1e-290)), density
 
 
-@borrowing
+@inlined
 def between(low: Any, high: Any, kind: int) -> tuple[Any, Any, Any]:
     """The standard normal's probability between the bounds, and its density at each."""
     if kind == ORDINAL:
@@ -76,7 +76,7 @@ def between(low: Any, high: Any, kind: int) -> tuple[Any, Any, Any]:
     return probability, where_positive(low + high, density, 0.0), where_positive(low + high, 0.0, density)
 
 
-@borrowing
+@inlined
 def terms(low: Any, high: Any, inverse_sd: Any, kind: int) -> Terms:
     """`low` and `high` are less the propensity's mean."""
     low, high = low * inverse_sd, high * inverse_sd

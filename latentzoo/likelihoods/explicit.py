@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing, kernel
+from latentzoo.compiler.jit import inlined, kernel
 from latentzoo.likelihoods import cells
 from latentzoo.likelihoods.responses import Responses
 from latentzoo.numerics import lanes
@@ -88,7 +88,7 @@ def likelihood(at: Explicit, data: ExplicitData) -> tuple[float, Explicit]:
     return value, d
 
 
-@borrowing
+@inlined
 def _column(
     j: int, mean: np.ndarray, at: Explicit, data: ExplicitData, d_cuts: np.ndarray
 ) -> tuple[float, float, float]:
@@ -105,7 +105,7 @@ def _column(
     return total(value), total(d_intercept), 2 * at.sd[j] * total(d_variance)
 
 
-@borrowing
+@inlined
 def _binary_column(
     j: int, mean: np.ndarray, at: Explicit, data: ExplicitData, d_cuts: np.ndarray
 ) -> tuple[float, float, float]:
@@ -126,7 +126,7 @@ def _binary_column(
     return total(log(product) + LOG_2 * powers), total(d_intercept), total(d_sd) * inverse_sd
 
 
-@borrowing
+@inlined
 def _add(to: np.ndarray, start: int, source: np.ndarray, offset: int, factor: float, width: int) -> None:
     for i in range(0, width, WIDTH):
         accumulate(to, start + i, load(source, offset + i) * factor)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentzoo.compiler.jit import borrowing, inlined
+from latentzoo.compiler.jit import inlined
 from latentzoo.likelihoods import cells
 from latentzoo.likelihoods.responses import Responses
 from latentzoo.numerics import lanes
@@ -118,7 +118,7 @@ def new_tile(at: Factors) -> Tile:
     return Tile(lanes.empty(columns * TILE), lanes.empty(columns * TILE), lanes.empty(columns * latents * TILE))
 
 
-@borrowing
+@inlined
 def fill_tile(tile: Tile, number: int, at: Factors, data: Any) -> None:
     (_, columns, latents), width, g = at.loading.shape, len(data.weight), data.group[number]
     is_new_group = number == 0 or data.group[number - 1] != g
@@ -169,7 +169,7 @@ def _lanes(count: int) -> np.ndarray:
     return lanes.zeros(count * WIDTH)
 
 
-@borrowing
+@inlined
 def add_cell(
     sums: Sums, j: int, row: int, own: cells.Terms, d_loading: np.ndarray, weight: Any, at: Factors, data: Any
 ) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing, inlined, kernel
+from latentzoo.compiler.jit import inlined, kernel
 from latentzoo.likelihoods import cells
 from latentzoo.likelihoods.grid_curves import hand_down, item_curves, item_gradients, multiply_out
 from latentzoo.likelihoods.grid_packing import GridData
@@ -107,7 +107,7 @@ def likelihood(at: OneTrait, data: GridData, by_row: bool = False) -> tuple:
     return value, gradient, each, posterior
 
 
-@borrowing
+@inlined
 def _context_curves(
     at: OneTrait, mean: Linear, data: GridData, start: int, end: int, tile: Tile, constant: np.ndarray
 ) -> None:
@@ -143,7 +143,7 @@ def _context_curves(
             store(tile.d_high, place + q, high_density * inverse)
 
 
-@borrowing
+@inlined
 def _sum_rows(
     data: GridData,
     start: int,
@@ -190,13 +190,13 @@ def _sum_rows(
                     _add_pair(posterior, row * nodes + q, one, two)
 
 
-@borrowing
+@inlined
 def _add_pair(array: np.ndarray, at: int, one: Any, two: Any) -> None:
     accumulate(array, at, one)
     accumulate(array, at + WIDTH, two)
 
 
-@borrowing
+@inlined
 def _context_gradients(
     at: OneTrait, mean: Linear, data: GridData, start: int, end: int, tile: Tile, d_mean: Linear, d_cuts: np.ndarray
 ) -> tuple[float, float, float]:
@@ -239,7 +239,7 @@ def _context_gradients(
     return total(d_sd) / at.trait_sd[0], total(d_slope), total(d_sigma) / at.sigma[0]
 
 
-@borrowing
+@inlined
 def _total(data: GridData, mass: np.ndarray, constant: np.ndarray, each: np.ndarray) -> float:
     """Completes each row's log-likelihood, and returns their weighted sum."""
     for row in range(0, len(mass), WIDTH):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing, inlined
+from latentzoo.compiler.jit import inlined
 from latentzoo.likelihoods.cells import FAR
 from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
@@ -33,7 +33,7 @@ def item_curves(
     return densities
 
 
-@borrowing
+@inlined
 def multiply_out(factors: np.ndarray, start: int, nodes: int, curves: np.ndarray) -> None:
     for p in range(len(factors)):
         left, right = factors[p, 0] * nodes, factors[p, 1] * nodes
@@ -41,7 +41,7 @@ def multiply_out(factors: np.ndarray, start: int, nodes: int, curves: np.ndarray
             store(curves, (start + p) * nodes + q, load(curves, left + q) * load(curves, right + q))
 
 
-@borrowing
+@inlined
 def hand_down(factors: np.ndarray, start: int, nodes: int, counts: np.ndarray) -> None:
     """Add each pattern's expected counts to those of its two parts."""
     for p in range(len(factors) - 1, -1, -1):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing, inlined, kernel
+from latentzoo.compiler.jit import inlined, kernel
 from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.numerics import lanes, lapack
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
@@ -107,7 +107,7 @@ def likelihood(at: Mixture, rows: Rows, by_row: bool = False) -> tuple[float, Mi
     return value, Mixture(d_covariance, d_shifts, d_log_weight), each
 
 
-@borrowing
+@inlined
 def _add(to: np.ndarray, term: np.ndarray, factor: float) -> None:
     for i in range(to.shape[0]):
         for j in range(to.shape[1]):
@@ -179,7 +179,7 @@ def _coupling(overlap: np.ndarray, digits: tuple) -> tuple[np.ndarray, bool]:
     return flat[: len(first) * len(second)].reshape(len(first), len(second)), is_steep
 
 
-@borrowing
+@inlined
 def _sum_rows(
     rows: Rows,
     g: int,
@@ -232,7 +232,7 @@ def _sum_rows(
     return total(value)
 
 
-@borrowing
+@inlined
 def _combine(work: np.ndarray, digits: np.ndarray, to: int, in_logs: bool) -> None:
     """The product of the terms of each combination of one half's nodes."""
     for c in range(len(digits)):
@@ -243,13 +243,13 @@ def _combine(work: np.ndarray, digits: np.ndarray, to: int, in_logs: bool) -> No
         store(work, to + c * WIDTH, product)
 
 
-@borrowing
+@inlined
 def _share(work: np.ndarray, shares: int, digits: np.ndarray, c: int, posterior: Any) -> None:
     for s in range(digits.shape[1]):
         accumulate(work, shares + np.int64(digits[c, s]) * WIDTH, posterior)
 
 
-@borrowing
+@inlined
 def _sum_factored(
     work: np.ndarray, shares: int, digits: tuple, coupling: np.ndarray, weight: Any, counts: np.ndarray
 ) -> Any:
@@ -276,7 +276,7 @@ def _sum_factored(
     return log(summed)
 
 
-@borrowing
+@inlined
 def _sum_whole(
     work: np.ndarray, shares: int, digits: tuple, exponents: np.ndarray, weight: Any, counts: np.ndarray
 ) -> Any:
@@ -308,12 +308,12 @@ def _sum_whole(
     return top + log(summed)
 
 
-@borrowing
+@inlined
 def _matters(log_share: Any) -> bool:
     return total(lanes.maximum(log_share + 30.0, 0.0)) != 0
 
 
-@borrowing
+@inlined
 def _subtract_lengths(rows: Rows, g: int, precision: np.ndarray, pointwise: np.ndarray) -> None:
     columns = len(precision)
     for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing, kernel
+from latentzoo.compiler.jit import inlined, kernel
 from latentzoo.likelihoods import cells, factors
 from latentzoo.likelihoods.factors import SWEEPS, TILE, FactorData, Factors, Tile
 from latentzoo.numerics import lanes
@@ -120,7 +120,7 @@ class Cavity(NamedTuple):
     """The ratio of the two variances."""
 
 
-@borrowing
+@inlined
 def _reset(s: State, latents: int) -> None:
     for i in range(0, len(s.precision), WIDTH):
         store(s.precision, i, 0.0)
@@ -133,7 +133,7 @@ def _reset(s: State, latents: int) -> None:
                 store(s.covariance, (k * latents + m) * TILE + t, 1.0 * (k == m))
 
 
-@borrowing
+@inlined
 def _cavity(j: int, t: int, s: State, tile: Tile) -> Cavity:
     """Also fills in `s.reach`."""
     latents, mean, variance = len(s.mean) // TILE, lanes.full(0.0), lanes.full(0.0)
@@ -153,13 +153,13 @@ def _cavity(j: int, t: int, s: State, tile: Tile) -> Cavity:
     )
 
 
-@borrowing
+@inlined
 def _tilted(j: int, t: int, cavity: Cavity, tile: Tile, sd: float, kind: int) -> cells.Terms:
     low, high = load(tile.low, j * TILE + t) - cavity.mean, load(tile.high, j * TILE + t) - cavity.mean
     return cells.terms(low, high, 1.0 / lanes.sqrt(cavity.variance + sd * sd), kind)
 
 
-@borrowing
+@inlined
 def _update_site(j: int, s: State, tile: Tile, sd: float, kind: int) -> None:
     latents = len(s.mean) // TILE
     for t in range(0, TILE, WIDTH):
@@ -183,7 +183,7 @@ def _update_site(j: int, s: State, tile: Tile, sd: float, kind: int) -> None:
                 lanes.accumulate(s.covariance, (k * latents + m) * TILE + t, reach * load(s.reach, m * TILE + t))
 
 
-@borrowing
+@inlined
 def _site_constant(j: int, t: int, s: State, cavity: Cavity) -> Any:
     """The site's part in the Gaussian's normaliser, less the logarithm of its integral over the cavity."""
     precision, shift = load(s.precision, j * TILE + t), load(s.shift, j * TILE + t)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing, inlined
+from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
 from latentzoo.numerics.special import log
@@ -13,13 +13,13 @@ def zeros(rows: int, columns: int, batch: int) -> np.ndarray:
     return lanes.zeros(rows * columns * batch).reshape(rows, columns, batch)
 
 
-@borrowing
+@inlined
 def at(matrices: np.ndarray, row: int, column: int) -> int:
     """The flat position of an entry's first lane."""
     return (row * matrices.shape[1] + column) * matrices.shape[2]
 
 
-@borrowing
+@inlined
 def invert(matrices: np.ndarray, log_determinant: np.ndarray) -> None:
     """Invert positive definite matrices in place, reading the lower triangle, and add up log-determinants."""
     size = matrices.shape[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing
+from latentzoo.compiler.jit import inlined
 
 TIGHTNESS = 5.0
 
@@ -25,7 +25,7 @@ def loose_log_prior(loose: Any) -> Any:
     return -TIGHTNESS * len(loose) * (center * center + (((loose - center) ** 2).mean() ** 0.5 - 1) ** 2)
 
 
-@borrowing
+@inlined
 def standardise(loose: np.ndarray, out: np.ndarray) -> tuple[float, float]:
     """Returns the mean and the spread."""
     center = square = 0.0
@@ -38,7 +38,7 @@ def standardise(loose: np.ndarray, out: np.ndarray) -> tuple[float, float]:
     return center, np.sqrt(square)
 
 
-@borrowing
+@inlined
 def loosen(standard: np.ndarray, center: float, spread: float, gradient: np.ndarray, out: np.ndarray) -> float:
     """Write the gradient in the loose vector, its prior's included. Returns that log prior."""
     along_one = along_self = 0.0

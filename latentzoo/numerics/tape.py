@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.compiler.jit import borrowing
+from latentzoo.compiler.jit import inlined
 
 # Each step is (operation, a, b, c, result), as places among the values. The first operation is a * b + c.
 MULTIPLY_ADD, DIVIDE, EXP, LOG, POWER, TANH = range(6)
@@ -126,7 +126,7 @@ class Traced:
         return self.tape.step(operation, self, self.tape.traced(argument), self.tape.zero)
 
 
-@borrowing
+@inlined
 def play(steps: np.ndarray, values: np.ndarray) -> None:
     for k in range(len(steps)):
         operation, a, b = steps[k, 0], values[steps[k, 1]], values[steps[k, 2]]
@@ -145,7 +145,7 @@ def play(steps: np.ndarray, values: np.ndarray) -> None:
         values[steps[k, 4]] = result
 
 
-@borrowing
+@inlined
 def play_back(steps: np.ndarray, values: np.ndarray, gradient: np.ndarray) -> None:
     """From the gradient in the outputs, add up that in every value."""
     for k in range(len(steps) - 1, -1, -1):

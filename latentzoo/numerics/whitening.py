@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse
 
-from latentzoo.compiler.jit import borrowing, inlined
+from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, total
 
@@ -99,7 +99,7 @@ def forward(whitening: Whitening, z: np.ndarray) -> np.ndarray:
     return theta
 
 
-@borrowing
+@inlined
 def backward(whitening: Whitening, gradient: np.ndarray) -> None:
     """Turn a padded gradient in theta into the gradient in z, in place."""
     _, factor, band, directions, stretch = whitening
@@ -117,7 +117,7 @@ def backward(whitening: Whitening, gradient: np.ndarray) -> None:
     _stretch(directions, stretch, gradient)
 
 
-@borrowing
+@inlined
 def _stretch(directions: np.ndarray, stretch: np.ndarray, vector: np.ndarray) -> None:
     """The directions are orthogonal, so they can be applied one after another."""
     width = directions.shape[1]
