@@ -71,6 +71,7 @@ def _hermite_nodes(latents: int, most: int) -> tuple[np.ndarray, np.ndarray]:
         log_weight = np.log(weight / weight.sum())[chosen].sum(axis=1)
         if (kept := log_weight > -2.4 * np.log(most)).sum() <= most:
             break
+    log_weight -= np.log(np.exp(log_weight[kept]).sum())
     return x[chosen[kept]], log_weight[kept] + np.sum(x[chosen[kept]] ** 2, axis=1) / 2
 
 

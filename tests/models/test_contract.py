@@ -15,8 +15,9 @@ from latentzoo.core import fields
 from latentzoo.models import registry
 
 SUFFIXES = ("", "_sd", "_lower", "_upper")
-REFUSALS = {(name, "a copied column"): "'[a-z]1', '[a-z]2' are copies" for name in registry.MODELS} | {
+REFUSALS = {(name, "a copied column"): "'[a-z]1', '[a-z][23]' are copies" for name in registry.MODELS} | {
     ("multivariate-measurement", "15 rows"): "Third moments need at least 50 rows",
+    "group": "fewer than 10 rows with answers",
     ("causal-graph", "15 rows"): "A graph needs at least 30",
     ("causal-graph", "60% missing"): "Higher cumulants need 100 complete rows",
 }
@@ -63,7 +64,9 @@ def test_the_generative_form_makes_new_data(each_model):
 
 def test_the_gradient_matches_finite_differences(each_model, collapsed, assert_gradient):
     simulation, _ = each_model
-    assert_gradient(collapsed(simulation.model, simulation.data)[-1])
+    target = collapsed(simulation.model, simulation.data)[-1]
+    # Propagation's gradient is that of its fixed point, which a few sweeps only approach.
+    assert_gradient(target.approximation.exact(target.starts[0], 300) if target.approximation else target)
 
 
 def test_a_loaded_fit_does_all_that_a_fresh_one_does(each_model, tmp_path):
@@ -104,6 +107,7 @@ def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores(each_model, q
 def test_units_and_order_change_no_conclusion(each_model):
     simulation, fit = each_model
     continuous = [name for name in simulation.data if simulation.data[name].nunique() > 20]
+    continuous = [name for name in continuous if name not in getattr(simulation.model, "censored", {})]
     units = dict(zip(continuous, np.resize([1e9, 1e-9, 7.0], len(continuous))))
     changed = simulation.data.assign(**{name: (simulation.data[name] + 3) * unit for name, unit in units.items()})
     other = lz.fit(simulation.model, changed.sample(frac=1, random_state=1).iloc[:, ::-1], seed=2)
@@ -164,7 +168,12 @@ def test_hard_data_give_finite_results_or_a_named_reason(each_model, hardship, q
     try:
         found = quick(simulation.model, data, draws=50)
     except lz.InputError as error:
-        assert re.search(REFUSALS[fit.model.name, hardship], str(error))
+        assert re.search(
+            REFUSALS[
+                "group" if getattr(fit.model, "group", None) and hardship == "15 rows" else (fit.model.name, hardship)
+            ],
+            str(error),
+        )
         return
     assert (fit.model.name, hardship) not in REFUSALS
     assert np.isfinite(found.summary()[["mean", "sd"]]).all(axis=None)

@@ -28,7 +28,7 @@ def test_a_trait_without_an_effect_gets_none_where_its_score_does():
 
 
 def test_exploratory_traits_find_the_scales_and_their_correlation(tmp_path):
-    fit = lz.fit(lz.IdealPoint(["q*"], "y", traits=2), TWO.data, seed=1)
+    fit = lz.fit(lz.IdealPoint(TWO.model.item_names, "y", traits=2), TWO.data, seed=1)
     found = fit.result.values("discrimination").mean(axis=0)
     order, sign = lz.identification.align(found, TWO.truth["discrimination"])
     np.testing.assert_allclose(found[:, order] * sign, TWO.truth["discrimination"], atol=0.35)

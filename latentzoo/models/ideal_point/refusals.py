@@ -85,7 +85,7 @@ def _refuse_groups(name: str, design: Design, data: pd.DataFrame, answered: np.n
     rows = data[name][answered.any(axis=1)].value_counts()
     if len(small := rows[rows < LEAST_ROWS]):
         raise InputError(
-            f"In {name!r}, {listing(small.index)} has fewer than {LEAST_ROWS} rows with answers, too few for a "
+            f"In {name!r}, {small.index[0]!r} has fewer than {LEAST_ROWS} rows with answers, too few for a "
             "`group`. "
             "Merge it with another level, or make the column a covariate."
         )

@@ -90,11 +90,12 @@ def simulate(
     extra = {"y": outcome, "z": covariate, "weight": 1 / chance[rows], "side": np.where(half > 0, "b", "a")}
     data = pd.concat([data, pd.DataFrame({name: extra[name] for name, _ in model.roles() if name in extra})], axis=1)
     by_trait = (lambda values: values) if traits > 1 else (lambda values: values[..., 0])
+    order = np.argsort(home, kind="stable")
     truth = {
         "slope": by_trait(slope * np.eye(traits)[0]),
         "intercept": 0.0,
-        "discrimination": by_trait(discrimination[:, None] * np.eye(traits)[home]),
-        "item_intercept": item_intercept,
+        "discrimination": by_trait(discrimination[:, None] * np.eye(traits)[home])[order],
+        "item_intercept": item_intercept[order],
     }
     if effects := [(coef, correlation)] * ("z" in data) + [(0.0, gap)] * ("side" in data):
         on_outcome, on_trait = np.transpose(effects)
