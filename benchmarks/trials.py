@@ -145,19 +145,25 @@ def real():
     )
 
 
-def ordinal():
-    people = table("psych", "bfi").assign(female=lambda d: d["gender"] - 1)
-    domains = {"agreeable": ["A3", "A2", "A5"], "careful": ["C2", "C1", "C3"]}
-    data = people[[*domains["agreeable"], *domains["careful"], "female"]].dropna()
-    fit = lz.fit(lz.GroupedOutcomes(domains, "female", direct_effects=False, family={"*": "ordinal"}), data, seed=1)
-    lines = [f"{name} =~ {' + '.join(own)}; {name} ~ female" for name, own in domains.items()]
+def _beside_lavaan(data, domains, exposure):
+    fit = lz.fit(lz.GroupedOutcomes(domains, exposure, direct_effects=False, family={"*": "ordinal"}), data, seed=1)
+    lines = [f"{name} =~ {' + '.join(own)}; {name} ~ {exposure}" for name, own in domains.items()]
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         data.to_csv(file.name, index=False)
         line = [*harness.r_script("lavaan.R", "lavaan"), "; ".join(lines), file.name]
         _, cfi, *numbers = map(float, subprocess.run(line, check=True, capture_output=True).stdout.split())
-    (theirs, error), draws = np.reshape(numbers, (2, 2, 4)), fit.result.values
-    gaps = abs(np.hstack([draws("loading").mean(axis=0).reshape(2, 3), draws("domain_effect").mean(axis=0).T]) - theirs)
-    return (
-        f"The effects lie {(gaps / error)[:, 3].max():.2f} of lavaan's standard errors from its estimates at most, and "
-        f"the loadings {(gaps[:, 1:3] / error[:, 1:3]).max():.2f}. Its CFI is {cfi:.3f}."
+    (theirs, error), draws = np.reshape(numbers, (2, 2, 4))[..., 1:], fit.result.values
+    ours = np.hstack([draws("loading").mean(axis=0).reshape(2, 3)[:, 1:], draws("domain_effect").mean(axis=0).T])
+    gaps = abs(ours - theirs) / error
+    return {"lavaan's CFI": f"{cfi:.3f}", "effects": f"{gaps[:, 2].max():.2f}", "loadings": f"{gaps[:, :2].max():.2f}"}
+
+
+def ordinal():
+    study = lz.simulate("grouped-outcomes", n=1000, outcomes=6, domains=2, predictors=1, direct_sd=0.0, seed=1)
+    graded = study.data.assign(
+        **{name: np.digitize(study.data[name], [-0.8, 0, 0.5, 1.2]) for name in study.model.outcomes}
     )
+    domains = {"agreeable": ["A3", "A2", "A5"], "careful": ["C2", "C1", "C3"]}
+    people = table("psych", "bfi")[[*domains["agreeable"], *domains["careful"], "gender"]].dropna()
+    cases = {"simulated": (graded, study.model.domains, "exposure"), "`psych::bfi`": (people, domains, "gender")}
+    return markdown({"": name, **_beside_lavaan(*case)} for name, case in cases.items())
