@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from benchmarks.harness import CHAINS, CORES, SEEDS, Sampled, markdown
 from latentzoo.models.grouped_outcomes.starts import start
 
 NAMES = ["domain_effect", "total_effect", "loading", "sigma"]
+AS_IN_STAN = {"direct_effect": lz.Prior("Normal")}
 DENTAL = {
     "inflammation": ["V5..BOP", "V5.GE", "V5.Pl.I", "V5.Calc.I"],
     "pocket": ["V5.PD.avg", "V5..PD.4", "V5..PD.5"],
@@ -91,7 +93,7 @@ def speed():
     for n in (500, 20_000):
         study = lz.simulate("grouped-outcomes", n=n, seed=10)
         runs = {
-            "latentzoo": harness.ours(study.model, study.data, NAMES),
+            "latentzoo": harness.ours(replace(study.model, priors=AS_IN_STAN), study.data, NAMES),
             "Stan": harness.attempt(_stan, study),
         }
         tables.append(f"{n:,} rows:\n\n{harness.speed_table(runs)}")

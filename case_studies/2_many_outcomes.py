@@ -54,7 +54,7 @@ show(f"Over {len(studies)} studies, separate regressions would need {ratio:.1f} 
 # ```text
 # domain        = domain_effect * exposure + noise, correlated between domains
 # outcome       = intercept + loading * domain + direct_effect * exposure + Normal(0, sigma)
-# direct_effect ~ Normal(0, direct_sd)
+# direct_effect ~ Cauchy(0, direct_sd)
 # total_effect  = loading * domain_effect + direct_effect
 # ```
 
@@ -67,7 +67,7 @@ show(pymc_outline(study.model.build(study.data)))
 #
 # Correlations between outcomes identify the loadings, once each domain takes the units of its first outcome. Regression
 # identifies each total effect. But add any amount to a domain effect, take `loading` times that amount from each direct
-# effect, and the totals are unchanged. Only the prior, by which direct effects average zero, makes the split. So more
+# effect, and the totals are unchanged. Only the prior, by which direct effects centre on zero, makes the split. So more
 # rows cannot settle it, and taking that prior away leaves the domain effect adrift.
 
 # %%

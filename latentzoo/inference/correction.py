@@ -49,7 +49,8 @@ def corrected(
             for form in (approximation.exact, approximation.corrected)
         )
         density = Density(density.target, extra=_curvature_of_gap(exact, density, whitening, spread))
-        if (error := error_of(density)) > TOLERANCE:
+        # What is left now is of third order, and so moves the means by a fraction of its size.
+        if (error := error_of(density)) > 2 * TOLERANCE:
             message = f"Propagation was off by {error:.1g} in the log-likelihood, so latents are summed over nodes."
             return exact, polish(exact, mode.height, whitening.center), Finding("integration", True, message)
         mode = polish(density, mode.height, whitening.center)
