@@ -68,6 +68,7 @@ def one_draw(density, starts, schedule, *rest, run_chains=engine.run_chains):
     os._exit(0)
 
 engine.run_chains = one_draw
+engine.split.choose_steps = lambda *given, pilot=engine.split.choose_steps: pilot(*given) and os._exit(0)
 example = lz.simulate(sys.argv[1], seed=23)
 lz.fit(example.model, example.data, seed=1)
 """

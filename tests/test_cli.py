@@ -131,3 +131,17 @@ def test_help_imports_nothing_heavy():
     found = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "discover" in found.stdout
     assert not any(name in found.stderr for name in ("pymc", "numpy", "pandas"))
+
+
+def test_a_model_file_names_traits_groups_and_a_long_table(tmp_path):
+    wide = lz.simulate("ideal-point", n=200, items=6, traits=2, gap=0.4, seed=1).data
+    wide.reset_index().melt(["index", "side"], list(wide)[:6], "item", "answer").to_csv(tmp_path / "data.csv")
+    (tmp_path / "model.toml").write_text(
+        'model = "ideal-point"\nid = "index"\ngroup = "side"\nlong = { names = "item", values = "answer" }\n'
+        'anchor = { wit = "Q1" }\n[items]\nwit = ["q[135]"]\ngrit = ["q[246]"]\n'
+    )
+    main(
+        ["fit", *(str(tmp_path / name) for name in ("model.toml", "data.csv")), "--out", str(tmp_path), "--draws", "30"]
+    )
+    assert list(pd.read_csv(tmp_path / "groups.csv")["trait"]) == ["wit", "grit"] * 2
+    assert len(pd.read_csv(tmp_path / "scores.csv")["grit"]) == 200
