@@ -114,7 +114,7 @@ def accuracy():
         "three steep traits, 50,000 rows, binary outcome": (partial(_steep, "binary"), 50),
         "the same, normal outcome": (partial(_steep, "normal"), 4),
         "a slope of zero beside a correlated trait": (_null_slope, 100),
-        "a quarter of the items shifted": (_shifted, 40),
+        "a quarter of the items shifted": (_shifted, 30),
     }
     return harness.error_table("surveys", studies)
 
