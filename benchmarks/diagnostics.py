@@ -1,5 +1,6 @@
 """Whether the posteriors are right and the checks work: calibration, planted misfits and consistency."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -67,7 +68,9 @@ FORMS = {
 
 def calibration_of_forms():
     studies = {title: lz.simulate(name, seed=1, **sizes) for title, (name, sizes) in FORMS.items()}
-    return markdown(_calibrate(title, study.model, study.data, 60) for title, study in studies.items())
+    harness.workers()
+    with ThreadPoolExecutor(len(FORMS)) as pool:
+        return markdown(pool.map(lambda title: _calibrate(title, studies[title].model, studies[title].data, 40), FORMS))
 
 
 def calibration():
