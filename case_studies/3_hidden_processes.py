@@ -41,7 +41,7 @@ show(figure, f"The best component has a rank correlation of {linear:.2f} with th
 # ```text
 # factor     ~ Gaussian process over time
 # link       ~ Gaussian process over the values of a channel's factors
-# channel(t) = link(its factors at t) + Normal(0, sigma)
+# channel(t) = link(its factors at t) + drift(t) + Normal(0, sigma)
 # ```
 #
 # The table of which factor drives which channel is called Q. In PyMC, each link is a set of normal weights on basis
@@ -119,16 +119,18 @@ show(figure, f"The rank correlations with the truth are {found}. The direction i
 # ## Fit, on two weeks of weather
 #
 # Three New York airports report temperature, dew point and relative humidity every hour. We say only that temperature
-# follows one process, dew point another, and humidity both.
+# follows one process, dew point another, and humidity both, and that the processes have a daily cycle.
 
 # %%
 hours = lz.datasets.load("weather")
 weather = hours.query(f"month == 6 and day <= {size(14, 2)}")
 weather = weather.pivot(index="time_hour", columns="origin", values=["temp", "dewp", "humid"])
 weather = weather.set_axis(["_".join(pair) for pair in weather.columns], axis=1).reset_index()
-model = lz.FunctionalFactors({"warmth": ["temp_*", "humid_*"], "moisture": ["dewp_*", "humid_*"]}, "time_hour")
+model = lz.FunctionalFactors(
+    {"warmth": ["temp_*", "humid_*"], "moisture": ["dewp_*", "humid_*"]}, "time_hour", season="1D"
+)
 june = lz.fit(model, weather, seed=1, draws=DRAWS)
-show(june.answer(), june.plot("factors"), june.plot("surfaces"))
+show(june.answer(), june.plot("channels"), june.plot("factors"), june.plot("surfaces"))
 
 # %% [markdown]
 # Physics knows the answer. By the Magnus formula, relative humidity is the vapour pressure at the dew point over that
@@ -159,7 +161,7 @@ show(figure)
 # %% [markdown]
 # ## Predictive checks
 #
-# The model says that what the factors leave over is independent noise.
+# The model says that what the factors leave over is each channel's own drift and noise.
 
 # %%
 show(verdict(june), june.plot("predictive"))
@@ -170,14 +172,14 @@ show(verdict(june), june.plot("predictive"))
 # %% tags=["hide"]
 gaps = [np.sqrt(np.mean((smooth[f"humid_{airport}"] - expected) ** 2)) for airport, expected in magnus.items()]
 show(
-    f"From Q alone, the model learned humidity to within {min(gaps):.1f} to {max(gaps):.1f} points of the physical "
+    f"The model's humidity lies within {min(gaps):.1f} to {max(gaps):.1f} points of the physical "
     f"law (root mean square, by airport). Humidity itself has an sd of {weather['humid_EWR'].std():.0f} points.",
     f"*Data: {hours.attrs['credit']}*",
 )
 
 # %% [markdown]
-# Each airport also has weather of its own, such as a sea breeze, which lasts for hours. The model can only call that
-# noise, so trust the shapes more than the widths of their bands. The surfaces are known only where the path went. And
+# Each airport also has weather of its own, such as a sea breeze, which lasts for hours. The drifts hold that, but take
+# an airport's three channels to drift apart from each other. The surfaces are known only where the path went. And
 # Q is an assumption: the checks can refute it, but never prove it.
 #
 # ## Exercises

@@ -59,9 +59,10 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
     _sampling(fit, seed=None)
 
-    predict = command("predict", "scores and predictions for the rows of a data file")
+    predict = command("predict", "scores and predictions for the rows of a data file, or a forecast")
     predict.add_argument("fit", type=Path, metavar="FIT.nc")
-    _data(predict)
+    _data(predict, optional=True)
+    predict.add_argument("--steps", type=int, help="instead of a data file, forecast so many steps of a time series")
     predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; by default standard output")
 
     discover = command("discover", "search for the causal graphs that fit a data file")
@@ -108,8 +109,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, metavar="DATA", help=formats.described())
+def _data(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    parser.add_argument("data", type=Path, nargs="?" if optional else None, metavar="DATA", help=formats.described())
     parser.add_argument("--encoding", help="of a text file, such as cp1252; by default UTF-8")
     parser.add_argument("--sheet", help="which sheet of a workbook")
 

@@ -51,12 +51,15 @@ def fit(options: Namespace) -> int:
 
 
 def predict(options: Namespace) -> int:
-    _spare([options.fit, options.data], [options.out])
-    found, frame = fitting.load(options.fit), _data(options)
+    if (options.data is None) == (options.steps is None):
+        raise InputError("`predict` needs either a data file or --steps.")
+    _spare([path for path in (options.fit, options.data) if path], [options.out])
+    found = fitting.load(options.fit)
+    frame = _data(options) if options.data else found.future_rows(options.steps)
     predictions, scores = found.predict(frame), found.scores(frame)
     for note in predictions.attrs["notes"]:
         print(note, file=sys.stderr)
-    # Each modelled column has four, so one more is the id, which the scores have too.
+    # The id and the times come first in both, and each factor has four columns.
     rows = pd.concat([scores, predictions.iloc[:, predictions.shape[1] % 4 :]], axis=1)
     _emit(csv_text(_numbered(rows)), options.out)
     return _status(found)

@@ -146,11 +146,13 @@ class Model[Design](ABC):
         frame = self._widened(frame) if self.long and self.long["names"] in Headers(frame) else frame
         return read_columns(frame, self.roles(), self.id, self.levels, self.missing, like, self.censorable_columns())
 
+    @property
+    def time_columns(self) -> list[str]:
+        """The subject and the time, which every per-row result carries."""
+        return [name for kind in ("subject", "time") for name, role in self.columns_used() if role == kind]
+
     def _row_keys(self) -> list[str]:
-        return [
-            *([self.id] if self.id else []),
-            *(name for name, role in self.columns_used() if role in ("subject", "time")),
-        ]
+        return [*([self.id] if self.id else []), *self.time_columns]
 
     def _widened(self, frame: pd.DataFrame) -> pd.DataFrame:
         if not self.long:
@@ -295,6 +297,10 @@ class Model[Design](ABC):
     @abstractmethod
     def predict(self, result: Result, data: pd.DataFrame | None) -> pd.DataFrame:
         """The same four columns for each modelled column, given the cells of the row that are present."""
+
+    def future_rows(self, result: Result, steps: int) -> pd.DataFrame:
+        """The times of the next steps of each series."""
+        raise InputError(f"{type(self).__name__} has no time, so it makes no forecasts. Use `predict` with new rows.")
 
     def tables(self) -> dict[str, Callable[[Result], pd.DataFrame]]:
         """The first line of each function's docstring is its caption in the report."""

@@ -102,6 +102,8 @@ class Quantity:
     """False for per-row latents and other bulk, which stay in `fit.idata`."""
     sparse: bool = False
     """Whether the summary leaves out the cells that are fixed at zero."""
+    row_labels: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Further coordinates along "row", such as its time."""
 
 
 @dataclass(frozen=True)
@@ -256,7 +258,8 @@ def labelled(quantities: dict[str, Quantity], chains: int) -> xr.Dataset:
                 {"in_summary": int(quantity.in_summary), "sparse": int(quantity.sparse)},
             )
             coords |= {"chain": range(chains), "draw": range(values.shape[1]), **quantity.coords}
-    return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()})
+    by_row = {name: ("row", x) for quantity in quantities.values() for name, x in quantity.row_labels.items()}
+    return xr.Dataset(variables, {name: np.asarray(labels) for name, labels in coords.items()} | by_row)
 
 
 def cell_labels(variable: xr.DataArray) -> list[str]:

@@ -30,11 +30,12 @@ class Table:
     def used(self) -> pd.DataFrame:
         return self.frame[self.keep].reset_index(drop=True)
 
-    def align(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Results for the used rows, under the input's index and ids. Dropped rows are empty."""
+    def align(self, rows: pd.DataFrame, carried: Sequence[str] = ()) -> pd.DataFrame:
+        """Results for the used rows, under the input's index, ids and `carried` columns. Dropped rows are empty."""
         rows = rows.set_axis(np.flatnonzero(self.keep)).reindex(range(len(self.keep)))
-        if self.ids is not None:
-            rows.insert(0, f"{self.ids.name}_id" if self.ids.name in rows else str(self.ids.name), self.ids)
+        keys = [] if self.ids is None or self.ids.name in carried else [self.ids]
+        for column in reversed([*keys, *(self.frame[name].where(self.keep) for name in carried)]):
+            rows.insert(0, f"{column.name}_id" if column.name in rows else str(column.name), column)
         return rows.set_axis(self.index)
 
 

@@ -11,6 +11,28 @@ from latentzoo.numerics.whitening import Whitening
 STEP = 1e-6
 LANCZOS_STEPS = 160
 MOST_DIRECTIONS = 80
+# A flatter direction is a curved ridge, which a straight line soon leaves.
+LEAST_CURVATURE = 0.1
+
+
+class Averaged(Density):
+    """A density's mean over a few displacements of theta.
+
+    A latent path's mode and its mean are smoother than any draw, so only such an average has the posterior's own
+    gradient and curvature in the parameters that govern the path.
+    """
+
+    def __init__(self, density: Density, displacements: np.ndarray) -> None:
+        vars(self).update(vars(density))
+        self._density, self._displacements = density, displacements
+        self._steps = density.whitening.z(density.whitening.center + displacements)
+
+    def whitened(self, whitening: Whitening) -> "Averaged":
+        return Averaged(self._density.whitened(whitening), self._displacements)
+
+    def __call__(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradients = zip(*(self._density(z + step) for step in self._steps))
+        return float(np.mean(values)), np.mean(gradients, axis=0)
 
 
 def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
@@ -19,7 +41,9 @@ def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
     if density.target.band is None:
         return blocks, definite
     curvatures, directions = _extreme_curvatures(density.whitened(blocks))
-    return blocks.with_directions(directions, np.maximum(abs(curvatures), 1e-4) ** -0.5), bool(np.all(curvatures > 0))
+    return blocks.with_directions(directions, np.maximum(abs(curvatures), LEAST_CURVATURE) ** -0.5), bool(
+        np.all(curvatures > 0)
+    )
 
 
 def block_whitening(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:

@@ -18,7 +18,7 @@ from latentzoo.errors import InputError, unknown
 from latentzoo.inference import sandwich, split
 from latentzoo.inference.convergence import Convergence
 from latentzoo.inference.correction import corrected
-from latentzoo.inference.curvature import gaussian_at
+from latentzoo.inference.curvature import Averaged, gaussian_at
 from latentzoo.inference.mode import Mode, find_modes, rivals
 from latentzoo.inference.nuts import Chains, Schedule, run_chains
 from latentzoo.inference.progress import Display
@@ -101,7 +101,7 @@ class _Engine:
         if not (target.use_mode or laplace):
             return self._sample(design, density, None, review)
         with self.display.stage("Finding the mode", len(target.starts), 1) as advance:
-            modes = find_modes(density, self.spread, advance, exact=laplace)
+            modes = find_modes(density, self.spread, advance)
         best, findings = modes[0], [_modes_finding(modes[0], rivals(density, modes), target.rival_advice)]
         if target.approximation:
             with self.display.stage("Correcting the likelihood"):
@@ -156,16 +156,22 @@ class _Engine:
             whitened = _rewhiten(density, whitened, chains)
             starts = whitened.whitening.z(chains.theta[:, -1])
 
+        kept = None
         for attempt in range(1, MOST_RUNS + 1):
-            title = f"Sampling {settings.chains} x {schedule.draws} draws"
-            with self.display.stage(title, settings.chains, schedule.warmup + schedule.draws) as advance:
-                chains = run_chains(whitened, starts, schedule, self.cores, self.rng, advance)
+            more = replace(schedule, draws=schedule.draws - (kept.theta.shape[1] if kept else 0))
+            with self.display.stage(
+                f"Sampling {settings.chains} x {more.draws} draws", settings.chains, more.warmup + more.draws
+            ) as advance:
+                chains = run_chains(whitened, starts, more, self.cores, self.rng, advance)
+            chains = kept.followed_by(chains) if kept else chains
             run, convergence = self._judge(design, density, mode, review, chains)
             longer = _extend(schedule, convergence, most)
             # Chains that stay far apart after a second run are in different modes, and more draws will not join them.
             hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * settings.effort * MOST_DRAWS
             if longer == schedule or hopeless or attempt == MOST_RUNS:
                 break
+            # Draws that were merely too few are added to. Those of a run that diverged or had not settled are dropped.
+            kept = None if convergence.diverged or convergence.shortfall > 4 else chains
             schedule, whitened = longer, _rewhiten(density, whitened, chains)
             # Each chain goes on from where it is, so that one stuck in another mode still shows.
             starts = whitened.whitening.z(chains.theta[:, -1])
@@ -245,10 +251,11 @@ def _extend(schedule: Schedule, convergence: Convergence, most: int) -> Schedule
 
 
 def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
-    """Whiten by the draws' own covariance, if there are enough of them, or by the curvature at their mean."""
+    """Whiten by the draws' own covariance, if there are enough of them, or by their average curvature."""
     theta = chains.theta.reshape(-1, density.size)
     if density.target.band:
-        return density.whitened(gaussian_at(density, theta.mean(axis=0))[0])
+        center, some = theta.mean(axis=0), theta[np.linspace(0, len(theta) - 1, 8).astype(int)]
+        return density.whitened(gaussian_at(Averaged(density, some - center), center)[0])
     if len(theta) < 30 * density.size:
         return whitened
     covariance = np.atleast_2d(np.cov(theta.T))

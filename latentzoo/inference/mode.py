@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.optimize
 
 from latentzoo.core.density import Density
-from latentzoo.inference.curvature import block_whitening, gaussian_at
+from latentzoo.inference.curvature import Averaged, block_whitening, gaussian_at
 from latentzoo.numerics.whitening import Whitening
+
+ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,11 @@ class Mode:
         return self.height + self.whitening.log_volume()
 
 
-def find_modes(
-    density: Density, spread: Callable = map, advance: Callable | None = None, exact: bool = True
-) -> list[Mode]:
-    """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass.
-
-    A latent path's exact mode is a narrow spike, smoother and more compressed than any draw. Without
-    `exact`, its climb stops early, where the path has settled but has not yet drifted there.
-    """
-    exact = exact or density.target.band is None
+def find_modes(density: Density, spread: Callable = map, advance: Callable | None = None) -> list[Mode]:
+    """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass."""
     starts = [density.flatten(start) for start in density.target.starts]
     peaks = []
-    for number, peak in enumerate(spread(lambda start: _ascend(density, start, exact), starts)):
+    for number, peak in enumerate(spread(partial(_settle if density.target.band else _climb, density), starts)):
         peaks.append(peak)
         if advance:
             advance(number, 1)
@@ -44,10 +40,7 @@ def find_modes(
         # Relabellings have the same height, and no volume makes up for a very low one.
         if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < reach:
             distinct.append((height, theta))
-    if exact:
-        modes = spread(lambda peak: polish(density, *peak), distinct)
-    else:
-        modes = spread(lambda peak: Mode(peak[0], gaussian_at(density, peak[1])[0], regular=True), distinct)
+    modes = spread(lambda peak: (_around_path if density.target.band else polish)(density, *peak), distinct)
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.log_mass))
 
 
@@ -77,15 +70,32 @@ def _climb(density: Density, start: np.ndarray, steps: int = 1000) -> tuple[floa
     return -result.fun, result.x
 
 
-def _ascend(density: Density, start: np.ndarray, exact: bool) -> tuple[float, np.ndarray]:
-    """A smooth latent path is too ill-conditioned to climb unwhitened."""
-    if density.target.band is None:
-        return _climb(density, start)
-    for steps in (8, 40, 150) if exact else (5, 8):
-        whitening = block_whitening(density, start)[0]
-        height, z = _climb(density.whitened(whitening), np.zeros(density.size), steps)
-        start = whitening.theta(z)
-    return height, start
+def _settle(density: Density, theta: np.ndarray) -> tuple[float, np.ndarray]:
+    """For a latent path, whose exact mode is a narrow spike: the mode of the density averaged over the path's Gaussian.
+
+    This is EM. The height includes the log volume of that Gaussian, so that it compares between starts.
+    """
+    whitening = block_whitening(density, theta)[0]
+    for round_ in range(ROUNDS):
+        averaged = _over_path(density, whitening)
+        if round_ == 2:
+            whitening = block_whitening(averaged, theta)[0]
+        height, z = _climb(averaged.whitened(whitening), np.zeros(density.size), 6)
+        theta, volume = whitening.theta(z), -np.log(whitening.band[:, 0]).sum()
+        whitening = whitening._replace(center=theta).with_band(density.target.band(density.unflatten(theta)))  # type: ignore[misc]
+    return height + volume, theta
+
+
+def _over_path(density: Density, whitening: Whitening) -> Averaged:
+    z = np.random.default_rng(0).choice([-1.0, 1.0], density.size) * (np.arange(density.size) >= len(whitening.factor))
+    return Averaged(density, np.outer([1, -1], whitening.theta(z) - whitening.center))
+
+
+def _around_path(density: Density, height: float, theta: np.ndarray) -> Mode:
+    whitening = gaussian_at(_over_path(density, block_whitening(density, theta)[0]), theta)[0]
+    return Mode(
+        height + np.log(whitening.band[:, 0]).sum(), whitening, regular=bool(np.isfinite(height) and height > -1e29)
+    )
 
 
 def polish(density: Density, height: float, theta: np.ndarray) -> Mode:

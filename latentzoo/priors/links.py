@@ -39,8 +39,13 @@ class Basis:
         """Shape (rows, functions), or its derivative in one input. For arrays and tensors."""
         rates, factors = np.arange(1, self.orders.max()) * np.pi / (2 * self.boundary), []
         for d, x in enumerate(inputs):
-            x, angle = x[:, None], (x[:, None] + self.boundary) * rates
-            table = [0 * x, 0 * x + 1, rates * np.cos(angle)] if d == derivative else [0 * x + 1, x, np.sin(angle)]
+            # Beyond the boundary the sines would mirror the link, so there only the line goes on.
+            x, angle = x[:, None], (x[:, None].clip(-self.boundary, self.boundary) + self.boundary) * rates
+            table = (
+                [0 * x, 0 * x + 1, rates * np.cos(angle) * (abs(x) < self.boundary)]
+                if d == derivative
+                else [0 * x + 1, x, np.sin(angle)]
+            )
             factors.append(join(table, axis=1)[:, self.orders[:, d]])
         return reduce(mul, factors)
 

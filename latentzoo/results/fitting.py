@@ -24,6 +24,8 @@ from latentzoo.results import storage
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_STEPS = 10_000
+
 
 def fit(
     model: Model,
@@ -166,11 +168,21 @@ class Fit:
         """Every modelled column with a 95% interval, given the other cells that are present."""
         return self._per_row(self.model.predict, data)
 
+    def forecast(self, steps: int) -> pd.DataFrame:
+        """`predict` at the next `steps` times of each series."""
+        return self.predict(self.future_rows(steps))
+
+    def future_rows(self, steps: int) -> pd.DataFrame:
+        """Those times, for `scores` too."""
+        if not (isinstance(steps, Integral) and 1 <= steps <= MOST_STEPS):
+            raise InputError(f"`steps` must be a whole number from 1 to {MOST_STEPS:,}, not {steps!r}.")
+        return self.model.future_rows(self.result, steps)
+
     def _per_row(self, compute: Any, data: Any) -> pd.DataFrame:
         model, table = self.model, self._table
         if data is not None:
             table = model.read_new(data, table.used)
-        rows = table.align(compute(self.result, None if data is None else table.used))
+        rows = table.align(compute(self.result, None if data is None else table.used), model.time_columns)
         rows.attrs["notes"] = table.notes
         return rows
 

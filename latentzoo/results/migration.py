@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 
 from latentzoo.core.records import Draws
+from latentzoo.data.predictors import Predictors
 from latentzoo.priors import Prior
+from latentzoo.priors.links import Basis
 
 
 def format_1_priors(model: Any) -> dict[str, Prior]:
     """The defaults of that time that have since changed."""
-    return {"direct_effect": Prior("Normal")} if model.name == "grouped-outcomes" else {}
+    return {
+        "grouped-outcomes": {"direct_effect": Prior("Normal")},
+        "functional-factors": {
+            "noise": Prior("Gamma", alpha=2, beta=4),
+            "link_amplitude": Prior("Gamma", alpha=3, beta=3),
+        },
+    }.get(model.name, {})
 
 
 def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
@@ -22,7 +30,39 @@ def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any
         return model, *_ideal_point(design, draws)
     if model.name == "grouped-outcomes":
         return _grouped_outcomes(model, design, draws)
+    if model.name == "functional-factors":
+        return _functional_factors(model, design, draws)
     return model, design, draws
+
+
+def _functional_factors(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
+    """Format 1 had smooth factors and no drift. A link that was held straight had a basis of its own, without sines."""
+    groups: dict[tuple, list[int]] = {}
+    for j, row in enumerate(model.q):
+        is_index = old["is_index"] and row.sum() > 1
+        groups.setdefault((tuple(row), j if is_index else -1), []).append(j)
+    sizes, was = dict[int, int](), dict[tuple, list[int]]()
+    for (row, own), channels in groups.items():
+        inputs = sum(row) if own < 0 else 1
+        sizes |= dict.fromkeys(channels, len(Basis(inputs, old["boundary"], old["frequency"][inputs - 1]).orders))
+        for j in channels:
+            was.setdefault((row, j if j in old["straight"] else own), []).append(j)
+    order = [j for channels in sorted(was.values()) for j in channels]
+    edges = np.cumsum([2 if j in old["straight"] else sizes[j] for j in order])
+    weights = dict(zip(order, np.split(draws["link_weights"], edges, axis=1)))
+    count, factors = draws["path_mean"].shape
+    predictors = Predictors([], [], [], np.zeros(0), np.zeros(0))
+    design = old | {"middle": 0.0, "spread": 1.0, "periods": [], "predictors": predictors}
+    added = {
+        "link_weights": np.hstack(
+            [np.pad(weights[j], ((0, 0), (0, size - weights[j].shape[1]))) for j, size in sizes.items()]
+        ),
+        "rough_odds": np.zeros((count, factors)),
+        "pattern": np.zeros((count, factors, 1)),
+        "coef_raw": np.zeros((count, 0, len(sizes))),
+        **dict.fromkeys(("drift_sd_raw", "drift_timescale_raw"), np.zeros((count, 0))),
+    }
+    return replace(model, drift=False), design, draws | added
 
 
 def _grouped_outcomes(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:

@@ -141,10 +141,14 @@ def _restore(tree: xr.DataTree) -> tuple[Run, Table]:
 
 def _checksum(tree: xr.DataTree) -> str:
     """HDF5's own checksums cover neither text nor a block that has become all zeros."""
+
+    def digest(values: np.ndarray) -> Any:
+        if values.dtype.kind == "M":
+            return values.astype("datetime64[us]").astype(str).tolist()
+        return values.tolist() if values.dtype.kind in "OUT" else zlib.crc32(np.ascontiguousarray(values))
+
     variables = {
-        f"{node.path}/{name}": x.to_numpy().tolist() if x.dtype.kind in "OUT" else zlib.crc32(np.ascontiguousarray(x))
-        for node in tree.subtree
-        for name, x in node.variables.items()
+        f"{node.path}/{name}": digest(x.to_numpy()) for node in tree.subtree for name, x in node.variables.items()
     }
     return fingerprint(tree.attrs["header"], sorted(variables.items()))
 

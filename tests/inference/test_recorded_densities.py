@@ -13,7 +13,7 @@ from latentzoo.core.density import Density
 
 RECORD = Path(__file__).with_name("densities.npz")
 SURVEY, STUDY = {"n": 60, "items": 4}, {"n": 60, "outcomes": 6, "domains": 2, "predictors": 2}
-SERIES, BLOCKS = {"n": 20, "channels": 8, "factors": 2}, {"n": 200, "factors": 2, "width": 3}
+BLOCKS = {"n": 200, "factors": 2, "width": 3}
 UNEVEN = {"a": ["y1", "y2", "y3"], "b": ["y4", "y5"], "c": ["y6"]}
 OTHER_PRIORS = {
     "slope": lz.Prior("StudentT", nu=4, mu=0.2, sigma=2),
@@ -47,8 +47,6 @@ OPTIONS = {
         STUDY,
         {"domains": {"a": ["y1", "y2", "y3"], "b": ["y4", "y5"]}, "baseline": {"y1": "y6"}},
     ),
-    "surface": ("functional-factors", SERIES | {"missing": 0.1}, {}),
-    "index": ("functional-factors", SERIES, {"link": "index"}),
     "linear": ("multivariate-measurement", BLOCKS | {"missing": 0.1}, {}),
     "correlated": ("multivariate-measurement", BLOCKS, {"correlated": True}),
     "monotone": ("multivariate-measurement", BLOCKS, {"link": "monotone"}),

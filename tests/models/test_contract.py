@@ -33,6 +33,10 @@ def test_the_default_fit_converges_and_recovers_the_truth(each_model):
         assert np.all(abs(draws.mean(axis=0) - simulation.truth[name]) <= 4 * draws.std(axis=0) + 1e-9), name
 
 
+def named(table):
+    return [name.removesuffix("_lower") for name in table.filter(regex="_lower$")]
+
+
 def direction(simulation, truth):
     """Where the data choose a latent's sign, that of the documented rule."""
     if isinstance(simulation.model, lz.FunctionalFactors):
@@ -45,8 +49,8 @@ def direction(simulation, truth):
 def test_scores_follow_the_true_latents(each_model):
     simulation, fit = each_model
     scores = fit.scores()
-    names = list(scores.columns[::4])
-    assert list(scores.columns) == [name + suffix for name in names for suffix in SUFFIXES]
+    names = named(scores)
+    assert list(scores.columns) == fit.model.time_columns + [name + suffix for name in names for suffix in SUFFIXES]
     for name in names:
         truth = pd.Series(simulation.truth[name])
         assert scores[name].corr(direction(simulation, truth) * truth, method="spearman") > 0.6
@@ -87,7 +91,7 @@ def test_a_loaded_fit_does_all_that_a_fresh_one_does(each_model, tmp_path):
 
 def test_predictions_cover_cells_that_were_hidden(each_model):
     simulation, fit = each_model
-    column = fit.predict().columns[0]
+    column = named(fit.predict())[0]
     hidden = simulation.data.assign(**{column: np.nan}).set_axis(simulation.data.index[::-1] + 7)
     predicted, truth = fit.predict(hidden), simulation.data[column].to_numpy()
     assert predicted.index.equals(hidden.index)
@@ -112,7 +116,7 @@ def test_units_and_order_change_no_conclusion(each_model):
     changed = simulation.data.assign(**{name: (simulation.data[name] + 3) * unit for name, unit in units.items()})
     other = lz.fit(simulation.model, changed.sample(frac=1, random_state=1).iloc[:, ::-1], seed=2)
     ours, theirs = fit.predict(), other.predict().sort_index()
-    for name in ours.columns[::4]:
+    for name in named(ours):
         restored = theirs[name] / units[name] - 3 if name in units else theirs[name]
         assert abs(restored - ours[name]).max() < 0.25 * ours[name].std() + 0.02, name
     assert [finding.name for finding in other.check().problems] == [f.name for f in fit.check().problems]
@@ -123,7 +127,7 @@ def test_the_laplace_approximation_is_close_and_labelled(each_model):
     rough = lz.fit(simulation.model, simulation.data, seed=1, method="laplace")
     assert set(rough.summary()["warning"]) == {"Laplace approximation"}
     assert "approximation" in rough.check()["convergence"].message
-    for name in fit.scores().columns[::4]:
+    for name in named(fit.scores()):
         assert rough.scores()[name].corr(fit.scores()[name]) > 0.98
 
 
@@ -178,4 +182,4 @@ def test_hard_data_give_finite_results_or_a_named_reason(each_model, hardship, q
     assert (fit.model.name, hardship) not in REFUSALS
     assert np.isfinite(found.summary()[["mean", "sd"]]).all(axis=None)
     assert np.isfinite(found.predict()[data.notna().any(axis=1)]).all(axis=None)
-    assert found.summary()["sd"].sum() > fit.summary()["sd"].sum() or not found.check()["identification"].ok
+    assert (found.summary()["sd"] / fit.summary()["sd"]).median() > 1 or not found.check()["identification"].ok

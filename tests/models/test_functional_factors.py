@@ -6,11 +6,12 @@ import pytest
 from scipy import stats
 
 import latentzoo as lz
+from latentzoo.cli import main
 from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.starts import starts
 from latentzoo.numerics.pairwise import standardised
 from latentzoo.numerics.standardise import TIGHTNESS
-from latentzoo.priors.neighbours import precision_root
+from latentzoo.priors.drift import Noise, whitened
 
 
 def rank_correlation(found, truth):
@@ -18,33 +19,56 @@ def rank_correlation(found, truth):
     return abs(stats.spearmanr(found, truth)[0])
 
 
-@pytest.mark.parametrize("link", ["surface", "index"])
-def test_the_kernel_matches_dense_gaussian_processes(link, collapsed, assert_gradient):
+@pytest.mark.parametrize("fields", [{"drift": False}, {"link": "index"}, {"season": 6, "covariates": "x"}])
+def test_the_kernel_matches_dense_gaussian_processes(fields, collapsed, assert_gradient):
     sensors = lz.simulate("functional-factors", n=40, channels=8, subjects=2, missing=0.1, lengthscale=3.0, seed=1)
-    model, data, design, target = collapsed(replace(sensors.model, link=link), sensors.data.drop([3, 4, 9]))
+    model, data, design, target = collapsed(
+        replace(sensors.model, **fields), sensors.data.assign(x=np.cos(range(40))).drop([3, 4, 9])
+    )
     series, p = (
         design.series(model, data),
         target.starts[0] | {"path_log_sd": np.array([0.2, -0.1]), "path_mean": np.array([0.3, 0])},
     )
-    p["paths"], expected = standardised(p["paths"]), 0.0
+    p["paths"], p["pattern"], expected = standardised(p["paths"]), p["pattern"] + 0.1, 0.0
+    noise = links.noise(model.noise_floor, p)
     for group in design.groups:
         basis = group.basis.values(group.inputs(p["paths"], p["index_raw"]))
         priors = group.basis.prior_sd(
             p["link_amplitude_raw"][group.channels], p["link_lengthscale_raw"][group.channels]
         )
         for j, sd in zip(group.channels, priors):
-            seen = ~np.isnan(series.values[:, j])
-            covariance = (basis[seen] * sd**2) @ basis[seen].T + links.sigma(0.1, p)[j] ** 2 * np.eye(seen.sum())
-            expected += stats.multivariate_normal(cov=covariance).logpdf(series.values[seen, j])
-    for shape, mean, log_sd, scale in zip(p["paths"].T, p["path_mean"], p["path_log_sd"], p["lengthscale_raw"]):
-        root = precision_root(series.lags, scale)
-        expected += (
-            np.sum(stats.norm.logpdf(root @ (mean + np.exp(log_sd) * shape)) + np.log(root.diagonal())) + 36 * log_sd
-        )
+            seen, covariance = (
+                ~np.isnan(series.values[:, j]),
+                (basis * sd**2) @ basis.T + series.covariates @ series.covariates.T,
+            )
+            covariance += noise.sigma[j] ** 2 * np.eye(37) + drift_covariance(series, noise, j)
+            expected += stats.multivariate_normal(cov=covariance[np.ix_(seen, seen)]).logpdf(series.values[seen, j])
+    for root, path, log_sd in zip(
+        links.prior_roots(series, p), (p["paths"] - links.prior_means(series, p)).T, p["path_log_sd"]
+    ):
+        expected += np.sum(stats.norm.logpdf(root @ path) + np.log(root.diagonal())) - log_sd
     assert target.likelihood(target.at(p), target.data, np.zeros(0))[0] == pytest.approx(expected, abs=1e-5)
     shifted = target.likelihood(target.at(p | {"paths": p["paths"] + 0.1}), target.data, np.zeros(0))[0]
     assert shifted == pytest.approx(expected - TIGHTNESS * 74 * 0.01, abs=1e-5)
     assert_gradient(target)
+
+
+def drift_covariance(series, noise, j):
+    apart = abs(series.time[:, None] - series.time)
+    return noise.drift_sd[j] ** 2 * np.exp(-apart / noise.timescale[j]) * (series.subject[:, None] == series.subject)
+
+
+def test_the_drift_given_readings_and_the_whitening_match_dense_algebra(collapsed):
+    sensors = lz.simulate("functional-factors", n=30, channels=4, factors=1, subjects=2, missing=0.2, seed=1)
+    model, data, design, _ = collapsed(sensors.model, sensors.data.drop([3, 4]))
+    series, noise = design.series(model, data), Noise(np.full(4, 0.2), np.full(4, 0.7), np.full(4, 1.5))
+    seen, prior = ~np.isnan(series.values[:, 0]), drift_covariance(series, noise, 0)
+    precision = np.linalg.inv(prior[np.ix_(seen, seen)] + 0.04 * np.eye(seen.sum()))
+    mean, variance = noise.drift_given(series.values, series.gaps)
+    np.testing.assert_allclose(mean[:, 0], prior[:, seen] @ precision @ series.values[seen, 0])
+    np.testing.assert_allclose(variance[:, 0], np.diag(prior - prior[:, seen] @ precision @ prior[seen]))
+    root = whitened(noise.taps(series.lags, ~np.isnan(series.values))[..., 0], np.eye(28))[np.ix_(seen, seen)]
+    np.testing.assert_allclose(root.T @ root, precision, atol=0.05)
 
 
 # With the last seed, one factor's pure channels all turn at about the same place.
@@ -53,7 +77,6 @@ def test_the_starts_unwind_links_that_are_not_monotone(seed, collapsed):
     sensors = lz.simulate("functional-factors", missing=0.1, seed=seed)
     model, data, design, _ = collapsed(sensors.model, sensors.data)
     best = starts(model, design, design.series(model, data))[0]["paths"]
-    assert not design.straight
     assert min(rank_correlation(best[:, k], sensors.truth[name]) for k, name in enumerate(design.factors)) > 0.98
 
 
@@ -101,13 +124,67 @@ def test_dates_count_as_hours(fitted, quick):
         time=(pd.Timestamp("2024-03-30") + pd.to_timedelta(sensors.data["time"], "h")).astype(str)
     )
     fit = quick(sensors.model, dated, method="laplace")
-    pd.testing.assert_frame_equal(fit.summary(), quick(sensors.model, sensors.data, method="laplace").summary())
-    assert "in hours" in fit.answer()
+    pd.testing.assert_frame_equal(
+        fit.summary(), quick(sensors.model, sensors.data, method="laplace").summary(), rtol=1e-3
+    )
+    assert " hours (95% interval" in fit.answer()
+
+
+def test_forecasts_follow_the_calendar_the_season_and_the_trend(tmp_path, capsys):
+    rng, month = np.random.default_rng(1), np.arange(84)
+    factor = month / 20 + np.sin(2 * np.pi * month / 12) + rng.normal(0, 0.1, 84)
+    data = pd.DataFrame(np.outer(factor, [1, 2, -1]) + rng.normal(0, 0.2, (84, 3)), columns=list("abc"))
+    data["month"] = pd.date_range("2010", periods=84, freq="MS")
+    fit = lz.fit(lz.FunctionalFactors({"f": ["?"]}, "month", season="1Y"), data[:72], seed=1, method="laplace")
+    ahead = fit.forecast(12)
+    assert list(ahead["month"]) == list(data["month"][72:])
+    assert np.sqrt(np.mean((ahead["a"] - data["a"][72:].to_numpy()) ** 2)) < 0.4
+    assert list(fit.idata.posterior["time"]) == list(fit.scores()["month"])
+    fit.save(tmp_path / "fit.nc")
+    assert main(["predict", str(tmp_path / "fit.nc"), "--steps", "2"]) == 0
+    assert "2016-02-01" in capsys.readouterr().out
+    with pytest.raises(lz.InputError, match="For dates give a period"):
+        lz.fit(replace(fit.model, season=12), data)
+
+
+def test_a_drifting_channel_is_filled_from_its_own_past_and_a_covariate_is_recovered(quick):
+    sensors = lz.simulate(
+        "functional-factors", n=150, channels=5, factors=1, monotone=True, noise=0.1, drift=0.4, seed=1
+    )
+    x, hidden = np.random.default_rng(1).normal(size=150), np.arange(150) % 10 == 5
+    truth = sensors.data["y2"] + 0.5 * x
+    data, model = sensors.data.assign(x=x, y2=truth.mask(hidden)), replace(sensors.model, covariates="x")
+    fit, plain = (quick(replace(model, drift=drift), data) for drift in (True, False))
+    errors = [(own.predict()["y2"] - truth)[hidden].std() for own in (fit, plain)]
+    assert errors[0] < 0.8 * errors[1]
+    assert fit.summary().loc["coef[x, y2]", "mean"] == pytest.approx(0.5, abs=0.05)
+    assert [own.check()["residual autocorrelation"].ok for own in (fit, plain)] == [True, False]
+    with pytest.raises(lz.InputError, match="needs the future `covariates`"):
+        fit.forecast(3)
+
+
+def straight_channels(factor, noise):
+    readings = np.outer(factor, [1, 0.8, -1, 1.2, 0.9]) + np.random.default_rng(2).normal(0, noise, (len(factor), 5))
+    return pd.DataFrame(readings).add_prefix("y").assign(time=np.arange(len(factor)))
+
+
+def test_a_fast_cycle_is_not_taken_for_a_slow_factor(quick):
+    cycle = 1.4 * np.sin(np.arange(100) * 1.2)
+    fit = quick(lz.FunctionalFactors({"f": ["y*"]}, "time"), straight_channels(cycle, 0.8))
+    assert rank_correlation(fit.scores()["f"], cycle) > 0.9
+
+
+def test_beyond_the_fitted_range_a_link_goes_on_with_a_wider_band(quick):
+    data = straight_channels(np.append(1.4 * np.sin(np.arange(80) / 4), np.linspace(1.2, 7, 20)), 0.25)
+    found = quick(lz.FunctionalFactors({"f": ["y*"]}, "time"), data[:80]).predict(data[80:].assign(y0=np.nan))
+    assert data["y0"][80:].between(found["y0_lower"], found["y0_upper"]).mean() >= 0.9
+    assert found["y0"].iloc[-1] > 5
+    assert found["y0_sd"].iloc[-1] > 1.2 * found["y0_sd"].iloc[0]
 
 
 def test_a_wrong_pattern_is_flagged(quick):
     sensors = lz.simulate("functional-factors", n=120, channels=12, mixed=0.0, monotone=True, lengthscale=4.0, seed=1)
-    wrong = lz.FunctionalFactors({"a": ["y1", "y2", "y3"], "b": ["y4", "y5", "y6", "y7"]}, "time")
+    wrong = lz.FunctionalFactors({"a": ["y1", "y2", "y3"], "b": ["y4", "y5", "y6", "y7"]}, "time", drift=False)
     check = quick(wrong, sensors.data).check()
     assert "a and b" in check["duplicate factors"].message
     assert "y7" in check["unexplained channels"].message

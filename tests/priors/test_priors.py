@@ -36,7 +36,7 @@ def test_a_bad_prior_is_named(name, arguments, message):
 
 def test_the_neighbour_process_is_close_to_the_matern_within_series_and_independent_between():
     time = np.tile(np.cumsum(np.random.default_rng(1).uniform(0.5, 2, 30)), 2)
-    root = precision_root(lags(time, np.repeat([0, 1], 30)), 4.0).toarray()
+    root = precision_root(lags(time, np.repeat([0, 1], 30)), 4.0, 0.0).toarray()
     scaled = np.sqrt(3) * abs(time[:30, None] - time[:30]) / 4
     np.testing.assert_allclose(
         np.linalg.inv(root.T @ root), np.kron(np.eye(2), (1 + scaled) * np.exp(-scaled)), atol=0.01

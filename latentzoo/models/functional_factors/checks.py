@@ -10,10 +10,9 @@ import pandas as pd
 from latentzoo.core.records import Finding, Result, points, thin
 from latentzoo.errors import listing
 from latentzoo.identification import support
-from latentzoo.models.functional_factors import collapsed, results
+from latentzoo.models.functional_factors import collapsed, links, results
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.numerics.mixing import chain_diagnostics, shortfall
-from latentzoo.priors.neighbours import precision_root
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -26,7 +25,7 @@ JUMP = 4.5
 
 
 def checks(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) -> list[Finding]:
-    return [check(result) for check in (_basis, _stretches, _jumps, _duplicates, _unexplained, _support, _floor)]
+    return [check(result) for check in (_basis, _stretches, _jumps, _duplicates, _unexplained, _support)]
 
 
 def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
@@ -75,13 +74,13 @@ def _stretches(result: Result[FunctionalFactors, Design]) -> Finding:
 
 def _jumps(result: Result[FunctionalFactors, Design]) -> Finding:
     """All chains can share a stretch that sits on the wrong branch of the links. It shows as a jump at its ends."""
-    lags, steps = result.design.series(result.model, result.data).lags, []
+    series, steps = result.design.series(result.model, result.data), []
     for point in points(thin(result.draws, 20)):
-        paths = point["path_mean"] + np.exp(point["path_log_sd"]) * point["paths"]
-        steps.append([precision_root(lags, scale) @ path for scale, path in zip(point["lengthscale_raw"], paths.T)])
+        paths = point["paths"] - links.prior_means(series, point)
+        steps.append([root @ path for root, path in zip(links.prior_roots(series, point), paths.T)])
     jumps = _name_stretches(result, abs(np.mean(steps, axis=0)).T > JUMP)
     if not jumps:
-        return Finding("jumps", True, "No path jumps further than a smooth process would.")
+        return Finding("jumps", True, "No path jumps further than its process would.")
     message = (
         f"These paths jump: {listing(jumps, 5)}. Unless the process really did, the stretch beside a jump may be on "
         "the wrong branch of a link that is not monotone. More channels of that factor alone would settle it."
@@ -130,12 +129,3 @@ def _support(result: Result[FunctionalFactors, Design]) -> Finding:
         "matter; add channels."
     )
     return Finding("identification", False, message)
-
-
-def _floor(result: Result[FunctionalFactors, Design]) -> Finding:
-    table = results.channels(result)
-    floored = table.index[table["at_floor"]]
-    message = (
-        f"The noise of {listing(floored)} is at the floor, so their intervals may be too wide; `noise_floor` sets it."
-    )
-    return Finding("noise floor", True, message if len(floored) else "No channel's noise is at the floor.")

@@ -13,8 +13,8 @@ from latentzoo.core.records import Draws, Point, Target, packed, points, thin
 from latentzoo.identification import signs
 from latentzoo.models.functional_factors import kernel, links, packing
 from latentzoo.models.functional_factors.design import MOST_FREQUENCY, Design, Series
-from latentzoo.models.functional_factors.generative import parameters
-from latentzoo.models.functional_factors.starts import starts
+from latentzoo.models.functional_factors.generative import parameters, pattern_parameters
+from latentzoo.models.functional_factors.starts import rough_coef, starts
 from latentzoo.numerics.pairwise import standardised
 from latentzoo.numerics.standardise import standardise_draws
 from latentzoo.priors import Parameter
@@ -35,6 +35,7 @@ def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Paramet
     weights = sum(len(group.factors) for group in design.groups if group.mixture)
     return [
         *parameters(model, design),
+        Parameter("pattern", None, factors | {"wave": ["trend", *design.wave_names]}),
         Parameter("index_raw", None, {"weight": range(weights)}),
         Parameter("path_mean", None, factors),
         Parameter("path_log_sd", None, factors),
@@ -44,17 +45,31 @@ def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Paramet
 
 def natural(model: FunctionalFactors, design: Design, point: Point) -> kernel.Functional:
     amplitude, lengthscale, groups = point["link_amplitude_raw"], point["link_lengthscale_raw"], design.groups
+    coef_sd = np.full(len(design.predictors.terms), model.prior("coef").number("sigma", 1))
     # The floor keeps the weights' sds above the numbers that processors handle slowly.
-    sds = [g.basis.prior_sd(amplitude[g.channels], lengthscale[g.channels]).ravel() + 1e-26 for g in groups]
+    sds = [g.basis.prior_sd(amplitude[g.channels], lengthscale[g.channels]) + 1e-26 for g in groups]
+    noise, order = links.noise(model.noise_floor, point), np.concatenate([g.channels for g in groups])
     return kernel.Functional(
         point["lengthscale_raw"],
+        links.roughness(point),
         point["path_mean"],
         point["path_log_sd"],
         point["paths"].ravel(),
+        point["pattern"],
         np.vstack([row for g in groups for row in g.inputs(np.eye(len(design.factors)), point["index_raw"])]),
-        model.noise_floor**2 + point["noise_raw"][np.concatenate([g.channels for g in groups])] ** 2,
-        np.concatenate(sds),
+        noise.sigma[order] ** 2,
+        noise.drift_sd[order] ** 2,
+        noise.timescale[order],
+        np.concatenate([part for own in sds for channel in own for part in (channel, coef_sd)]),
     )
+
+
+def _pattern_prior(model: FunctionalFactors, design: Design, point: Point) -> Any:
+    """The sampler moves the trend and the seasons in units of the path's sd, in which the data pin them down."""
+    own = point["pattern"] * np.exp(point["path_log_sd"])[:, None]
+    values = dict(zip(("trend_raw", "season_raw"), (own[:, 0], own[:, 1:])))
+    density = sum(p.log_density(values[p.name], values) for p in pattern_parameters(model, design))
+    return density + own.shape[1] * point["path_log_sd"].sum()
 
 
 def _index_lengths(design: Design, point: Point) -> Any:
@@ -63,15 +78,19 @@ def _index_lengths(design: Design, point: Point) -> Any:
     return sum(-(((length - 1) / INDEX_LENGTH_SD) ** 2) / 2 for length in lengths)
 
 
+def _taps(model: FunctionalFactors, series: Series, point: Point) -> np.ndarray:
+    return links.noise(model.noise_floor, point).taps(series.lags, ~np.isnan(series.values))
+
+
 def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     series = design.series(model, data)
 
     def band(point: Point) -> np.ndarray:
-        noise, spread = links.sigma(model.noise_floor, point), point["paths"].std(axis=0)
-        point = links.fit_weights(design, point | {"paths": standardised(point["paths"])}, series, noise)
-        slopes = links.slopes(design, point, point["paths"]) * (~np.isnan(series.values) / noise)[:, :, None]
+        taps, spread = _taps(model, series, point), point["paths"].std(axis=0)
+        point = point | {"paths": standardised(point["paths"]), "coef_raw": rough_coef(series)}
+        slopes = links.slopes(design, links.fit_weights(design, point, series, taps), point["paths"])
         priors = [prior / sd**2 for prior, sd in zip(links.prior_precisions(series, point), spread)]
-        return links.path_precision(priors, slopes / spread)
+        return links.path_precision(priors, slopes / spread, taps)
 
     def same_answer(one: Point, other: Point) -> bool:
         ranks = [standardised(np.argsort(np.argsort(point["paths"], axis=0), axis=0) * 1.0) for point in (one, other)]
@@ -83,7 +102,7 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
         kernel.likelihood,
         packing.pack(design, series),
         starts(model, design, series),
-        partial(_index_lengths, design),
+        lambda point: _index_lengths(design, point) + _pattern_prior(model, design, point),
         band=band,
         warmup=150,
         same_answer=same_answer,
@@ -97,9 +116,9 @@ def basis_use(model: FunctionalFactors, design: Design, data: pd.DataFrame, draw
     finer = replace(design, frequency=[FINER[d] * own for d, own in enumerate(design.frequency)])
     gains, reach = [], []
     for point in points(sample):
-        noise = links.sigma(model.noise_floor, point)
-        errors = [links.held_out_error(each, point, series, noise) for each in (design, finer)]
-        gains.append((errors[0] - errors[1]) / np.maximum(errors[0], noise**2))
+        point = {"coef_raw": rough_coef(series)} | point
+        errors = [links.held_out_error(each, point, series, _taps(model, series, point)) for each in (design, finer)]
+        gains.append((errors[0] - errors[1]) / np.maximum(errors[0], 1))
         reach.append(max(np.max(np.abs(g.inputs(point["paths"], point["index_raw"]))) for g in design.groups))
     return np.maximum(np.median(gains, axis=0), 0), float(np.median(reach))
 
@@ -108,7 +127,7 @@ def revise(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: 
     omitted, reach = basis_use(model, design, data, draws)
     frequency = list(design.frequency)
     for group in design.groups:
-        if group.basis.frequency and margin * omitted[group.channels].max() > MOST_OMITTED:
+        if margin * omitted[group.channels].max() > MOST_OMITTED:
             d = group.basis.inputs - 1
             frequency[d] = min(design.frequency[d] * FINER[d], MOST_FREQUENCY[d])
     cramped = reach + margin * LEAST_ROOM > design.boundary
@@ -130,7 +149,8 @@ def oriented(design: Design, series: Series, draws: Draws) -> Draws:
     for group in (group for group in design.groups if group.mixture):
         own = index[:, group.mixture] * sign[:, group.factors]
         index[:, group.mixture] = own * signs(own[:, abs(own).mean(axis=0).argmax()])[:, None]
-    return draws | {"paths": paths, "path_mean": draws["path_mean"] * sign, "index_raw": index}
+    turned = {"paths": paths, "path_mean": draws["path_mean"] * sign, "pattern": draws["pattern"] * sign[..., None]}
+    return draws | turned | {"index_raw": index}
 
 
 def complete(
@@ -138,6 +158,10 @@ def complete(
 ) -> Draws:
     series = design.series(model, data)
     draws, rows = oriented(design, series, draws), packing.pack(design, series)
-    noise = rng.standard_normal((len(draws["paths"]), design.groups[-1].weights.stop))
+    noise, terms = rng.standard_normal((len(draws["paths"]), rows.weight_edges[-1])), len(design.predictors.terms)
     each = (packed(natural(model, design, point)) for point in points(draws))
-    return draws | {"link_weights": np.array([kernel.draw_weights(at, rows, own) for at, own in zip(each, noise)])}
+    weights = np.array([kernel.draw_weights(at, rows, own) for at, own in zip(each, noise)])
+    is_coef = np.concatenate([np.arange(-len(g.basis.orders), terms) >= 0 for g in design.groups for _ in g.channels])
+    place = np.argsort(np.concatenate([group.channels for group in design.groups]))
+    coef = weights[:, is_coef].reshape(len(weights), len(place), terms)[:, place].mT
+    return draws | {"link_weights": weights[:, ~is_coef], "coef_raw": coef}

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.predictors import Predictors
 from latentzoo.data.scaling import Scaling
 from latentzoo.errors import InputError, listing
 from latentzoo.identification import companions
+from latentzoo.models.functional_factors import timing
 from latentzoo.priors.links import Basis
 from latentzoo.priors.neighbours import Lags, lags
 
@@ -23,7 +25,7 @@ MOST_CHANNELS = 500
 MOST_INPUTS = 3
 LEAST_VALUES = 10
 # The highest frequency at first, and at most, for a link of one, two and three inputs.
-FIRST_FREQUENCY = (6.0, 3.4, 2.4)
+FIRST_FREQUENCY = (5.2, 3.4, 2.4)
 MOST_FREQUENCY = (16.0, 5.5, 3.2)
 
 
@@ -58,6 +60,13 @@ class Series(NamedTuple):
     time: np.ndarray
     lags: Lags
     values: np.ndarray
+    waves: np.ndarray
+    """(rows, waves): the trend, and then the seasons."""
+    covariates: np.ndarray
+
+    @property
+    def gaps(self) -> np.ndarray:
+        return self.lags.distances[1, self.lags.kind]
 
     def unsort(self, rows: np.ndarray, axis: int = 0) -> np.ndarray:
         return np.take(rows, np.argsort(self.order), axis=axis)
@@ -74,20 +83,26 @@ class Design:
     boundary: float
     frequency: list[float]
     """For links of one, two and three inputs."""
-    straight: list[int]
-    """The channels whose links are held straight, at most one a factor. Each picks its factor's warp."""
+    middle: float
+    spread: float
+    """The times' mean and sd, in their own units or hours."""
+    periods: list[float]
+    """Of the seasons' waves."""
+    predictors: Predictors
+
+    @property
+    def wave_names(self) -> list[str]:
+        return [f"{kind} {period:g}" for period in self.periods for kind in ("cos", "sin")]
 
     @cached_property
     def groups(self) -> list[Group]:
         members: dict[tuple, list[int]] = {}
         for j, row in enumerate(self.q):
-            members.setdefault(
-                (tuple(np.flatnonzero(row)), j if (self.is_index and row.sum() > 1) or j in self.straight else -1), []
-            ).append(j)
+            members.setdefault((tuple(np.flatnonzero(row)), j if self.is_index and row.sum() > 1 else -1), []).append(j)
         groups, indices, weights = [], 0, 0
         for (factors, own), channels in members.items():
             inputs = len(factors) if own < 0 else 1
-            basis = Basis(inputs, self.boundary, 0.0 if own in self.straight else self.frequency[inputs - 1])
+            basis = Basis(inputs, self.boundary, self.frequency[inputs - 1])
             index = None if inputs == len(factors) else slice(indices, indices := indices + len(factors))
             place = slice(weights, weights := weights + len(channels) * len(basis.orders))
             groups.append(Group(np.array(channels), np.array(factors), index, place, basis))
@@ -95,8 +110,14 @@ class Design:
 
     def series(self, model: FunctionalFactors, data: pd.DataFrame) -> Series:
         order, subject, time = _sorted(model, data)
-        time = time / self.time_unit
-        return Series(order, subject, time, lags(time, subject), self.channels.matrix(data)[order])
+        angles = 2 * np.pi * (time[:, None] - self.middle) / np.array(self.periods)
+        seasons = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(time), -1)
+        waves, time = (
+            np.column_stack([(time - self.middle) / self.spread, seasons]),
+            (time - self.middle) / self.time_unit,
+        )
+        values, covariates = self.channels.matrix(data)[order], self.predictors.matrix(data)[order]
+        return Series(order, subject, time, lags(time, subject), values, waves, covariates)
 
 
 def require_identification(model: FunctionalFactors) -> None:
@@ -118,7 +139,7 @@ def require_identification(model: FunctionalFactors) -> None:
         raise InputError(f'{listing(crowded)} belong to more than {MOST_INPUTS} factors. Use link="index".')
 
 
-def learn(model: FunctionalFactors, data: pd.DataFrame) -> Design:
+def learn(model: FunctionalFactors, data: pd.DataFrame, rng: np.random.Generator) -> Design:
     if len(data) * len(model.factors) > MOST_VALUES or len(model.channels) > MOST_CHANNELS:
         raise InputError(
             f"There are {len(data):,} rows, {len(model.factors)} factors and {len(model.channels)} "
@@ -134,16 +155,28 @@ def learn(model: FunctionalFactors, data: pd.DataFrame) -> Design:
         raise InputError(f"Each {model.subject!r} has one row, so there is no path over time. Check `subject`.")
     spans = pd.Series(time).groupby(subject).agg(np.ptp)
     unit = float(np.sqrt(np.median(steps) * spans[spans > 0].median()))
-    channels = Scaling.learn(data, model.channels, "channel")
-    return Design(channels, list(model.factors), model.q, model.link == "index", unit, 4.0, list(FIRST_FREQUENCY), [])
+    return Design(
+        channels=Scaling.learn(data, model.channels, "channel"),
+        factors=list(model.factors),
+        q=model.q,
+        is_index=model.link == "index",
+        time_unit=unit,
+        boundary=4.0,
+        frequency=list(FIRST_FREQUENCY),
+        middle=float(time.mean()),
+        spread=float(time.std()),
+        periods=timing.harmonics(
+            model.seasons, data[model.time].dtype.kind == "M", float(np.median(steps)), np.ptp(time)
+        ),
+        predictors=Predictors.learn(data, model.covariates),
+    )
 
 
 def _sorted(model: FunctionalFactors, data: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     column = data[model.time]
     if isinstance(column.dtype, pd.CategoricalDtype):
         raise InputError(f"The time {model.time!r} must hold numbers or dates, not `levels`.")
-    elapsed = column - column.min()
-    time = (elapsed / pd.Timedelta(hours=1) if column.dtype.kind == "M" else elapsed).to_numpy(dtype=float)
+    time = timing.as_number(column)
     subject = pd.factorize(data[model.subject].astype(str), sort=True)[0] if model.subject else np.zeros(len(data), int)
     order = np.lexsort([time, subject])
     repeated = order[1:][(np.diff(time[order]) == 0) & (np.diff(subject[order]) == 0)]

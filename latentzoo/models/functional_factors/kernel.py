@@ -25,13 +25,18 @@ NO_NOISE = np.zeros(0)
 
 class Functional(NamedTuple):
     lengthscale: np.ndarray
+    roughness: np.ndarray
     path_mean: np.ndarray
     path_log_sd: np.ndarray
     loose: np.ndarray
     """The paths before they are standardised, row by row."""
+    pattern: np.ndarray
+    """(factors, waves): the trend and the seasons of the standardised paths."""
     mixing: np.ndarray
     """(each group's inputs in turn, factors)"""
     variance: np.ndarray
+    drift_variance: np.ndarray
+    timescale: np.ndarray
     weight_sd: np.ndarray
     """As in `Links`."""
 
@@ -51,7 +56,8 @@ def likelihood(at: Functional, data: FunctionalData, noise: np.ndarray = NO_NOIS
     for k in range(factors):
         moments[k, 0], moments[k, 1] = standardise(loose[k::factors], shape[k])
 
-    links, d_links = Links(at.variance, at.weight_sd), Links(np.empty(len(at.variance)), np.empty(len(at.weight_sd)))
+    links, channels = Links(at.variance, at.drift_variance, at.timescale, at.weight_sd), len(at.variance)
+    d_links = Links(np.empty(channels), np.empty(channels), np.empty(channels), np.empty(len(at.weight_sd)))
     value, weights, d_mixing = 0.0, noise.copy(), np.zeros(at.mixing.shape)
     for g in range(len(data.channel_edges) - 1):
         first, orders = data.input_edges[g], data.orders[data.basis_edges[g] : data.basis_edges[g + 1]]
@@ -70,23 +76,41 @@ def likelihood(at: Functional, data: FunctionalData, noise: np.ndarray = NO_NOIS
     if len(noise):
         return value, at, weights
 
-    d_lengthscale, d_mean, d_log_sd = np.empty(factors), np.zeros(factors), np.empty(factors)
-    d_loose, path = np.empty(len(loose)), lanes.empty(rows)
+    d_lengthscale, d_roughness, d_log_sd = np.empty(factors), np.empty(factors), np.empty(factors)
+    d_mean = np.zeros(factors)
+    d_loose, d_pattern, path = np.empty(len(loose)), np.empty(at.pattern.shape), lanes.empty(rows)
+    regular = np.dot(at.pattern, data.waves)
     for k in range(factors):
-        sd, d_path = np.exp(path_log_sd[k]), np.zeros(rows)
+        sd, d_path = np.exp(path_log_sd[k]), np.zeros(width)
         for t in range(rows):
-            path[t] = path_mean[k] + sd * shape[k, t]
-        part, d_log = path_density(path, lengthscale[k], data.distances, data.kind, d_path)
+            path[t] = path_mean[k] + sd * (shape[k, t] - regular[k, t])
+        part, d_log, d_roughness[k] = path_density(
+            path, lengthscale[k], at.roughness[k], data.distances, data.kind, d_path
+        )
         # The Jacobian of these polar coordinates is sd^(rows - 1).
         value += part + (rows - 1) * path_log_sd[k]
         d_lengthscale[k], d_log_sd[k] = d_log / lengthscale[k], rows - 1
         for t in range(rows):
             d_mean[k] += d_path[t]
-            d_log_sd[k] += d_path[t] * sd * shape[k, t]
+            d_log_sd[k] += d_path[t] * (path[t] - path_mean[k])
             d_shape[k, t] += d_path[t] * sd
+        for a in range(len(data.waves)):
+            d_pattern[k, a] = -sd * lanes.dot(d_path, 0, data.waves, a * width, width)
         value += loosen(shape[k], moments[k, 0], moments[k, 1], d_shape[k], d_loose[k::factors])
     return (
         value,
-        Functional(d_lengthscale, d_mean, d_log_sd, d_loose, d_mixing, d_links.variance, d_links.weight_sd),
+        Functional(
+            d_lengthscale,
+            d_roughness,
+            d_mean,
+            d_log_sd,
+            d_loose,
+            d_pattern,
+            d_mixing,
+            d_links.variance,
+            d_links.drift_variance,
+            d_links.timescale,
+            d_links.weight_sd,
+        ),
         weights,
     )

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from latentzoo.compiler.jit import inlined
+from latentzoo.models.functional_factors import kernel_drift
 from latentzoo.models.functional_factors.packing import FunctionalData
 from latentzoo.numerics import lanes, lapack
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
-from latentzoo.numerics.special import LOG_2PI
 
 
 class Links(NamedTuple):
     """By channel, in the order of the groups."""
 
     variance: np.ndarray
+    drift_variance: np.ndarray
+    timescale: np.ndarray
     """Of the noise."""
     weight_sd: np.ndarray
     """The prior's, of each channel's weights in turn."""
@@ -73,83 +75,61 @@ def basis_gradient(tables: np.ndarray, orders: np.ndarray, d_basis: np.ndarray) 
 def group_likelihood(
     basis: np.ndarray, g: int, links: Links, d_links: Links, data: FunctionalData, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The log-likelihood and its gradient in the basis. A channel with gaps takes their rows back out of the
-    shared Gram matrix, so the cost grows with the missing cells and not with channels times rows.
+    """The log-likelihood and its gradient in the basis. The covariates join the basis.
 
     If `weights` holds standard normals, it only turns the group's into a draw of its links' weights.
     """
-    (size, width), first, end, rows = basis.shape, data.channel_edges[g], data.channel_edges[g + 1], len(data.kind)
-    y, present = data.values[first:end], data.present[first:end]
-    shared, projections = np.dot(basis, basis.T), np.dot(y, basis.T)
-    value, matrix = 0.0, np.empty((size, size))
-    uncertainty, means = np.zeros((size, size)), np.empty((len(y), size))
-    d_basis, precisions, freedom = np.zeros((size, width)), np.empty(len(y)), np.zeros(len(y))
-    for c in range(len(y)):
-        mean, place = means[c], data.weight_edges[g] + c * size
-        precision = precisions[c] = 1 / links.variance[first + c]
-        sd = links.weight_sd[place : place + size]
-        gaps, at_gaps = _gaps(present[c], rows, basis)
-        lost = np.dot(at_gaps.T, at_gaps) if len(gaps) else shared
+    functions, width = basis.shape
+    size = functions + len(data.covariates)
+    # A channel's readings are the last column, so that one pass of the smoother serves them and the regressors.
+    wide = lanes.padded(size + 1)
+    columns, d_columns = lanes.zeros(width * wide).reshape(width, wide), lanes.zeros(width * wide).reshape(width, wide)
+    for t in range(width):
         for a in range(size):
-            scale, share = sd[a] * precision, 1.0 * (len(gaps) > 0)
+            columns[t, a] = basis[a, t] if a < functions else data.covariates[a - functions, t]
+    drift, other_drift = lanes.empty(width * wide).reshape(width, wide), np.empty((width, wide))
+    scores, other_scores = lanes.empty(width * wide).reshape(width, wide), np.empty((width, wide))
+    value, smoother = 0.0, kernel_drift.new_smoother(width)
+    matrix, mean, moment = np.empty((size, size)), np.empty(size), np.zeros((wide, wide))
+    for j in range(data.channel_edges[g], data.channel_edges[g + 1]):
+        place = data.weight_edges[g] + (j - data.channel_edges[g]) * size
+        sd, noise = (
+            links.weight_sd[place : place + size],
+            (links.variance[j], links.drift_variance[j], links.timescale[j]),
+        )
+        for t in range(width):
+            columns[t, size] = data.values[j, t]
+        value += kernel_drift.factorise(smoother, data.present[j], data.gaps, noise[0], noise[1], noise[2])
+        kernel_drift.smooth(smoother, columns, drift, scores)
+        gram = np.dot(columns.T, scores)
+        for a in range(size):
             for b in range(size):
-                matrix[a, b] = (shared[a, b] - share * lost[a, b]) * scale * sd[b]
+                matrix[a, b] = gram[a, b] * sd[a] * sd[b]
             matrix[a, a] += 1.0
-            mean[a] = projections[c, a] * scale
-        value += ((rows - len(gaps)) * (math.log(precision) - LOG_2PI) - lapack.cholesky(matrix)) / 2
+            mean[a] = gram[a, size] * sd[a]
+        value -= (lapack.cholesky(matrix) + gram[size, size]) / 2
         lapack.solve_lower(matrix, mean)
-        if len(weights):
-            for a in range(size):
-                mean[a] += weights[place + a]
+        for a in range(size):
+            value += mean[a] * mean[a] / 2
+            mean[a] += weights[place + a] if len(weights) else 0.0
         lapack.solve_upper(matrix, mean)
         if len(weights):
             for a in range(size):
                 weights[place + a] = mean[a] * sd[a]
             continue
 
+        # The residuals are the columns times (-weights, 1), and `moment` is that vector's second moment.
         covariance = lapack.inverse(matrix)
-        freedom[c] = size - rows + len(gaps)
         for a in range(size):
-            value -= mean[a] * mean[a] / 2
-            freedom[c] -= covariance[a, a]
             d_links.weight_sd[place + a] = (mean[a] * mean[a] + covariance[a, a] - 1) / sd[a]
-            mean[a] *= sd[a]
-            weight = sd[a] * precision
+            moment[a, size] = moment[size, a] = -mean[a] * sd[a]
             for b in range(size):
-                matrix[a, b] = covariance[a, b] * weight * sd[b]
-                uncertainty[a, b] += matrix[a, b]
-        if len(gaps):
-            restored = np.dot(at_gaps, matrix)
-            for i in range(len(gaps)):
-                for a in range(size):
-                    d_basis[a, np.uint64(gaps[i])] += restored[i, a]
-    if len(weights):
-        return value, d_basis
-
-    scores = np.dot(means, basis)
-    for c in range(len(y)):
-        square, precision = 0.0, precisions[c]
-        for t in range(width):
-            residual = (y[c, t] - scores[c, t]) * present[c, t]
-            square += residual * residual
-            scores[c, t] = residual * precision
-        value -= square * precision / 2
-        d_links.variance[first + c] = (square * precision + freedom[c]) * precision / 2
-    fitted, uncertain = np.dot(means.T, scores), np.dot(uncertainty, basis)
-    for at in range(0, size * width, WIDTH):
-        accumulate(d_basis, at, load(fitted, at) - load(uncertain, at))
-    return value, d_basis
-
-
-@inlined
-def _gaps(present: np.ndarray, rows: int, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that a channel misses, and the basis there: (gaps, functions)."""
-    gaps, count = np.empty(rows, np.int64), 0
-    for t in range(rows):
-        gaps[np.uint64(count)] = t
-        count += present[t] == 0
-    values = np.empty((count, len(basis)))
-    for i in range(count):
-        for a in range(len(basis)):
-            values[i, a] = basis[a, np.uint64(gaps[i])]
-    return gaps[:count], values
+                moment[a, b] = (covariance[a, b] + mean[a] * mean[b]) * sd[a] * sd[b]
+        moment[size, size] = 1.0
+        kernel_drift.smooth(smoother, np.dot(columns, moment), other_drift, other_scores)
+        for at in range(0, width * wide, WIDTH):
+            accumulate(d_columns, at, -load(other_scores, at))
+        d_noise = kernel_drift.noise_gradient(smoother, data.gaps, (drift, other_drift), (scores, other_scores))
+        d_links.variance[j], d_links.drift_variance[j] = d_noise[0] / noise[0], d_noise[1] / noise[1]
+        d_links.timescale[j] = d_noise[2] / (noise[2] * noise[2])
+    return value, lapack.transpose(d_columns)

@@ -13,6 +13,9 @@ class FunctionalData(NamedTuple):
 
     distances: np.ndarray
     kind: np.ndarray
+    gaps: np.ndarray
+    waves: np.ndarray
+    covariates: np.ndarray
     values: np.ndarray
     """(channels, rows), 0 where missing."""
     present: np.ndarray
@@ -27,15 +30,19 @@ class FunctionalData(NamedTuple):
 
 
 def pack(design: Design, series: Series) -> FunctionalData:
-    groups = design.groups
+    groups, terms = design.groups, len(design.predictors.terms)
     values = lanes.padded_rows(series.values[:, np.concatenate([group.channels for group in groups])], np.nan)
     sizes = [
-        [len(g.channels), g.basis.inputs, len(g.basis.orders), len(g.channels) * len(g.basis.orders)] for g in groups
+        [len(g.channels), g.basis.inputs, len(g.basis.orders), len(g.channels) * (len(g.basis.orders) + terms)]
+        for g in groups
     ]
     channel_edges, input_edges, basis_edges, weight_edges = np.cumsum([[0] * 4, *sizes], axis=0).T.copy()
     return FunctionalData(
         series.lags.distances,
         series.lags.kind,
+        lanes.padded_rows(series.gaps, 1e9),
+        lanes.padded_rows(series.waves),
+        lanes.padded_rows(series.covariates),
         np.nan_to_num(values),
         1.0 * ~np.isnan(values),
         channel_edges,

@@ -12,10 +12,11 @@ from latentzoo.core.model import Model
 from latentzoo.core.records import Discrepancy, Point, Predictive, Result, points, stack, thin
 from latentzoo.models.functional_factors import collapsed, links
 from latentzoo.models.functional_factors.design import Design
-from latentzoo.models.functional_factors.generative import parameters
+from latentzoo.models.functional_factors.generative import parameters, pattern_parameters
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
 from latentzoo.numerics.special import LOG_2PI
 from latentzoo.priors import draw_point
+from latentzoo.priors.drift import whitened
 from latentzoo.priors.neighbours import draw_path
 
 if TYPE_CHECKING:
@@ -29,15 +30,25 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
     adjacent = seen[1:] & seen[:-1] & (np.diff(series.subject) == 0)[:, None]
 
     def residuals(cells: np.ndarray, point: Point) -> np.ndarray:
-        return scaling.standardise(cells[series.order]) - links.evaluate(design, point, point["paths"])
+        """Whitened, so that drift is not taken for misfit."""
+        left = links.residuals(
+            design, point, series._replace(values=scaling.standardise(cells[series.order])), point["paths"]
+        )
+        return np.where(seen, whitened(taps(point), np.nan_to_num(left)), np.nan)
+
+    def taps(point: Point) -> np.ndarray:
+        return links.noise(model.noise_floor, point).taps(series.lags, seen)
 
     def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
-        noise = links.sigma(model.noise_floor, point) * rng.standard_normal(seen.shape)
-        return series.unsort(scaling.restore(links.evaluate(design, point, point["paths"]) + noise))
+        noise, mean = links.noise(model.noise_floor, point), links.evaluate(design, point, point["paths"])
+        mean += series.covariates @ point["coef_raw"] + noise.draw_drift(series.gaps, rng)
+        return series.unsort(scaling.restore(rng.normal(mean, noise.sigma)))
 
     def log_likelihood(point: Point) -> np.ndarray:
-        sigma = links.sigma(model.noise_floor, point)
-        cells = -((residuals(observed, point) / sigma) ** 2 + LOG_2PI) / 2 - np.log(sigma * scaling.scale)
+        """Of each row, given the paths and the few rows before it."""
+        cells = (
+            np.log(np.where(seen, taps(point)[0], 1) / scaling.scale) - (residuals(observed, point) ** 2 + LOG_2PI) / 2
+        )
         return series.unsort(np.nansum(cells, axis=1))
 
     def autocorrelation(cells: np.ndarray, point: Point) -> np.ndarray:
@@ -54,8 +65,12 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
             scaling.names,
             autocorrelation,
             0.15,
-            "These channels' residuals persist from one time to the next, so the intervals are too narrow. "
-            "Look for a missing factor or a drifting sensor, or average over longer steps.",
+            "These channels' residuals persist, or alternate, otherwise than the model says. "
+            + (
+                "Look for a missing factor, or give a cycle's period as `season`."
+                if model.drift
+                else "Set `drift` to true."
+            ),
         ),
         Discrepancy(
             "residual correlations",
@@ -69,14 +84,20 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
 
 
 def prior_point(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    point, lags = draw_point(parameters(model, design), rng), design.series(model, data).lags
-    paths = np.column_stack([draw_path(lags, scale, rng) for scale in point["lengthscale_raw"]])
+    point, series = draw_point(parameters(model, design), rng), design.series(model, data)
+    pattern = np.column_stack(list(draw_point(pattern_parameters(model, design), rng).values()))
+    each = zip(point["lengthscale_raw"], links.roughness(point))
+    paths = series.waves @ pattern.T + np.column_stack(
+        [draw_path(series.lags, scale, rough, rng) for scale, rough in each]
+    )
     priors = [
         group.basis.prior_sd(point["link_amplitude_raw"][group.channels], point["link_lengthscale_raw"][group.channels])
         for group in design.groups
     ]
     return point | {
         "index_raw": rng.standard_normal(sum(len(group.factors) for group in design.groups if group.mixture)),
+        "coef_raw": model.prior("coef").draw((len(design.predictors.terms), len(design.q)), {}, rng),
+        "pattern": pattern / paths.std(axis=0)[:, None],
         "path_mean": paths.mean(axis=0),
         "path_log_sd": np.log(paths.std(axis=0)),
         "paths": standardised(paths),

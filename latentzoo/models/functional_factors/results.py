@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.core.records import Draws, Quantity, Result, points, thin
-from latentzoo.errors import listing
 from latentzoo.identification import support
 from latentzoo.models.functional_factors.design import Design, Group
-from latentzoo.models.functional_factors.links import evaluate, sigma
-from latentzoo.numerics.intervals import describe, labelled_table, phrase
+from latentzoo.models.functional_factors.links import evaluate, noise, residuals, roughness
+from latentzoo.models.functional_factors.timing import duration_unit
+from latentzoo.numerics.intervals import TAILS, describe, labelled_table
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -23,46 +23,57 @@ def quantities(model: FunctionalFactors, design: Design, data: pd.DataFrame, dra
     indices = [group for group in design.groups if group.mixture]
     labels = [f"{design.channels.names[g.channels[0]]}, {design.factors[k]}" for g in indices for k in g.factors]
     directions = np.hstack([draws["index_raw"][:, :0], *(group.direction(draws["index_raw"]) for group in indices)])
-    curved = np.setdiff1d(range(len(design.q)), design.straight)
-    bending = {"curved_channel": np.array(design.channels.names)[curved]}
-    paths = design.series(model, data).unsort(draws["paths"], axis=1)
+    paths, own = design.series(model, data).unsort(draws["paths"], axis=1), noise(model.noise_floor, draws)
+    coef = draws["coef_raw"] * design.channels.scale / design.predictors.scale[:, None]
+    times = {"time": data[model.time].to_numpy()} | (
+        {"subject": data[model.subject].to_numpy(str)} if model.subject else {}
+    )
     return {
         "lengthscale": Quantity(design.time_unit * draws["lengthscale_raw"], factors),
-        "sigma": Quantity(design.channels.scale * sigma(model.noise_floor, draws), channels),
+        "roughness": Quantity(roughness(draws), factors),
+        "trend": Quantity(draws["pattern"][..., 0] / design.spread, factors),
+        "coef": Quantity(coef, {"covariate": design.predictors.terms} | channels),
+        "sigma": Quantity(design.channels.scale * own.sigma, channels),
+        "drift_sd": Quantity(design.channels.scale[: draws["drift_sd_raw"].shape[1]] * draws["drift_sd_raw"], channels),
+        "drift_timescale": Quantity(design.time_unit * draws["drift_timescale_raw"], channels),
         "index_weight": Quantity(directions, {"index": labels}),
-        "link_amplitude": Quantity(draws["link_amplitude_raw"][:, curved], bending),
-        "link_lengthscale": Quantity(draws["link_lengthscale_raw"][:, curved], bending),
-        "path": Quantity(paths, {"row": range(len(data)), **factors}, in_summary=False),
+        "link_amplitude": Quantity(draws["link_amplitude_raw"], channels),
+        "link_lengthscale": Quantity(draws["link_lengthscale_raw"], channels),
+        "path": Quantity(paths, {"row": range(len(data)), **factors}, in_summary=False, row_labels=times),
     }
 
 
 def answer(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) -> str:
     design, explained = result.design, channels(result)["explained"]
-    unit = "hours" if result.data[model.time].dtype.kind == "M" else f"units of {model.time}"
-    scales = "; ".join(f"{name} {phrase(x)}" for name, x in zip(design.factors, result.values("lengthscale").T))
+
+    def duration(draws: np.ndarray) -> str:
+        is_dated = result.data[model.time].dtype.kind == "M"
+        unit, size = duration_unit(float(np.median(draws))) if is_dated else (f"units of {model.time}", 1.0)
+        middle, lower, upper = (f"{float(f'{x:.2g}'):,g}" for x in np.quantile(draws / size, [0.5, *TAILS]))
+        return f"{middle} {unit} (95% interval {lower} to {upper})"
+
+    scales = "; ".join(f"{name} {duration(x)}" for name, x in zip(design.factors, result.values("lengthscale").T))
     return (
-        f"{len(design.factors)} factor(s) explain from {explained.min():.0%} to {explained.max():.0%} of "
-        "the variance of "
-        f"each of {len(explained)} channels. Their lengthscales, in {unit}: {scales}. "
+        f"{len(design.factors)} factor(s) explain from {explained.min():.0%} to {explained.max():.0%} of the variance "
+        f"of each of {len(explained)} channels. Their lengthscales: {scales}. "
         "A factor's order of values is identified; its spacing is a convention."
     )
 
 
-def notes(model: FunctionalFactors, design: Design) -> list[str]:
-    straight = listing(design.channels.names[j] for j in design.straight)
-    return [f"The links of {straight} are held straight, which fixes their factors' warp."] if straight else []
-
-
 def channels(result: Result[FunctionalFactors, Design]) -> pd.DataFrame:
-    """Each channel's factors, the share of its variance that they explain, and its noise sd."""
-    design, floor = result.design, result.model.noise_floor
-    noise = sigma(floor, result.draws).mean(axis=0)
+    """Each channel's factors, the share of its variance that they and any covariates explain, and the sds of the
+    rest.
+    """
+    design, sample = result.design, points(thin(result.draws, 20))
+    series, own = design.series(result.model, result.data), noise(result.model.noise_floor, result.draws)
+    left = np.mean([np.nanvar(residuals(design, point, series, point["paths"]), axis=0) for point in sample], axis=0)
     columns = {
         "factors": [", ".join(np.array(design.factors)[row]) for row in design.q],
         "readings": result.data[design.channels.names].count().to_numpy(),
-        "explained": np.maximum(1 - noise**2, 0),
-        "sigma": noise * design.channels.scale,
-        "at_floor": noise < 1.05 * floor,
+        "explained": np.maximum(1 - left, 0),
+        "sigma": own.sigma.mean(axis=0) * design.channels.scale,
+        **({"drift_sd": own.drift_sd.mean(axis=0) * design.channels.scale} if result.model.drift else {}),
+        "at_floor": own.sigma.mean(axis=0) < 1.05 * result.model.noise_floor,
     }
     return pd.DataFrame(columns, pd.Index(design.channels.names, name="channel"))
 

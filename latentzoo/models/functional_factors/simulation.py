@@ -11,6 +11,7 @@ import pandas as pd
 from latentzoo.core.records import Simulation
 from latentzoo.errors import InputError
 from latentzoo.numerics.pairwise import standardised
+from latentzoo.priors.drift import Noise
 from latentzoo.priors.neighbours import draw_path, lags
 
 if TYPE_CHECKING:
@@ -32,9 +33,11 @@ def simulate(
     subjects: int = 1,
     missing: float = 0.0,
     lengthscale: float = 10.0,
+    drift: float = 0.0,
 ) -> Simulation:
     """Links are shifted and stretched squares, sines and bumps, unless `monotone`. The share `mixed` of the
     channels has two factors. `noise` is a share of each signal's sd, and `n` counts the rows of all subjects.
+    `drift` is the sd of a further noise that persists for about ten steps.
     """
     if not (0 <= mixed <= 1 and 0 <= missing < 1 and noise > 0 and lengthscale > 0 and subjects <= n):
         raise InputError(
@@ -43,7 +46,7 @@ def simulate(
     subject = np.arange(n) * subjects // n
     time = np.arange(n) - np.searchsorted(subject, subject)
     paths = standardised(
-        np.column_stack([draw_path(lags(1.0 * time, subject), lengthscale, rng) for _ in range(factors)])
+        np.column_stack([draw_path(lags(1.0 * time, subject), lengthscale, 0.0, rng) for _ in range(factors)])
     )
     pairs = list(combinations(range(factors), 2))
     pure = channels - round(mixed * channels) if pairs else channels
@@ -56,6 +59,9 @@ def simulate(
 
     signal = standardised(np.column_stack([sum(link(paths[:, k]) for k in pattern) for pattern in patterns]))
     readings = signal + noise * rng.standard_normal(signal.shape)
+    if drift:
+        wander = Noise(*np.outer([noise, abs(drift), 10], np.ones(channels)))
+        readings += wander.draw_drift(np.where(time, 1, 1e9), rng)
     names = [f"y{j + 1}" for j in range(channels)]
     data = pd.DataFrame(np.where(rng.random(signal.shape) < missing, np.nan, readings), columns=names)
     data.insert(0, "time", time)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -15,49 +15,56 @@ from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.design import Design, Group, Series
 from latentzoo.models.functional_factors.embeddings import embeddings
 from latentzoo.numerics.pairwise import standardised
+from latentzoo.priors.drift import Noise
 from latentzoo.priors.links import Basis
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
 
 GRID = np.linspace(-3, 3, 49)
-KEPT = 3
-# The share of its channels' variance that a factor may lose by not winding. Precise channels count most.
-MOST_LOST = 0.04
+KEPT = 2
 
 
 def starts(model: FunctionalFactors, design: Design, series: Series) -> list[Point]:
-    """The best candidates for each factor, put together and refined. Best first."""
-    smooth = _filled(series)
-    candidates = [_candidates(design, series, smooth, k) for k in range(len(design.factors))]
+    """The best candidates for each factor, put together and refined, and then those of straight links."""
+    coef = rough_coef(series)
+    series = series._replace(values=series.values - series.covariates @ coef, covariates=0 * series.covariates)
+    filled, factors = _filled(series), range(len(design.factors))
+    candidates = [_candidates(design, series, _smoothed(filled, series), k) for k in factors]
     combined = ([own[i % len(own)] for own in candidates] for i in range(max(map(len, candidates))))
     found = [_refine(model, design, series, np.column_stack(paths)) for paths in combined]
-    return sorted(found, key=lambda point: np.log(point["noise_raw"]).sum())[:KEPT]
+    found.sort(key=lambda point: np.log(point["noise_raw"]).sum())
+    # Smoothing would wipe out a fast cycle, so these paths follow the readings as they are.
+    lines = [_leading(filled[:, _pure(design, k) if _pure(design, k).any() else design.q[:, k]]) for k in factors]
+    found = [*found[:KEPT], _refine(model, design, series, np.column_stack(lines), is_straight=True)]
+    return [_with_time_structure(model, design, series, point) | {"coef_raw": coef} for point in found]
 
 
-def straighten(model: FunctionalFactors, design: Design, series: Series) -> Design:
-    """Where a factor's pure channels all but follow one line, hold the most typical one's link straight.
+def rough_coef(series: Series) -> np.ndarray:
+    return np.linalg.lstsq(series.covariates, np.nan_to_num(series.values))[0]
 
-    That costs the likelihood nothing, since it only picks the warp. It keeps a factor from folding back
-    on itself to soak up drift in real channels, which makes many modes of which none means anything.
-    """
-    smooth, straight = _filled(series), []
-    for k in range(len(design.factors)):
-        pure = np.flatnonzero(_pure(design, k))
-        if len(pure) < 2:
-            continue
-        line = _leading(smooth[:, pure])
-        curve, closeness = _Curve(design, series, pure), abs(np.corrcoef(line, smooth[:, pure].T)[0, 1:])
-        winding = curve.fit(_candidates(design, series, smooth, k)[0])[1]
-        if closeness.max() > 0.9 and np.average(curve.fit(line)[1] - winding, weights=1 / winding) < MOST_LOST:
-            straight.append(int(pure[closeness.argmax()]))
-    mixed = design.q * (design.q.sum(axis=1, keepdims=True) > 1)
-    if straight and mixed.any():
-        # Pure channels that all turn at one place follow a line too. Then only the other channels see the fold.
-        held, free = (starts(model, replace(design, straight=own), series)[0]["noise_raw"] for own in (straight, []))
-        lost = (held**2 - free**2) @ mixed / np.maximum(mixed.sum(axis=0), 1)
-        straight = [j for j in straight if lost[design.q[j]][0] < MOST_LOST]
-    return replace(design, straight=straight)
+
+def _with_time_structure(model: FunctionalFactors, design: Design, series: Series, point: Point) -> Point:
+    """Split each path into its pattern and the rest, and each channel's noise into drift and white noise."""
+    paths, waves = point["paths"], series.waves[:, 1:]
+    seasons = np.linalg.solve(waves.T @ waves + np.eye(waves.shape[1]), waves.T @ paths)
+    rest = paths - waves @ seasons
+    point = point | {
+        "pattern": np.pad(seasons.T, ((0, 0), (1, 0))),
+        "path_log_sd": -np.log(rest.std(axis=0)),
+        "lengthscale_raw": _lengthscales(series, standardised(rest)),
+        "rough_odds": _rough_odds(rest),
+        **dict.fromkeys(("drift_sd_raw", "drift_timescale_raw"), np.zeros(0)),
+    }
+    if not model.drift:
+        return point
+    left, sd = standardised(links.residuals(design, point, series, paths)), point["noise_raw"]
+    share = np.mean(left[1:] * left[:-1], axis=0).clip(0.05, 0.9)
+    return point | {
+        "noise_raw": sd * np.sqrt(1 - share),
+        "drift_sd_raw": sd * np.sqrt(share),
+        "drift_timescale_raw": np.ones(len(sd)),
+    }
 
 
 def _pure(design: Design, k: int) -> np.ndarray:
@@ -70,9 +77,7 @@ def _leading(values: np.ndarray) -> np.ndarray:
 
 def _filled(series: Series) -> np.ndarray:
     frame = pd.DataFrame(series.values).groupby(series.subject, group_keys=False)
-    return _smoothed(
-        np.nan_to_num(frame.apply(lambda rows: rows.interpolate(limit_direction="both")).to_numpy()), series
-    )
+    return np.nan_to_num(frame.apply(lambda rows: rows.interpolate(limit_direction="both")).to_numpy())
 
 
 def _smoothed(values: np.ndarray, series: Series) -> np.ndarray:
@@ -83,8 +88,6 @@ def _smoothed(values: np.ndarray, series: Series) -> np.ndarray:
 def _candidates(design: Design, series: Series, values: np.ndarray, k: int) -> list[np.ndarray]:
     """Embed the factor's pure channels or, without two of them, take what all of its patterns have in common."""
     patterns, pure = np.unique(design.q[design.q[:, k]], axis=0), _pure(design, k)
-    if pure[design.straight].any():
-        return [_leading(values[:, pure])]
     if pure.sum() >= 2:
         patterns = patterns[patterns.sum(axis=1) == 1]
     follows = np.diff(series.subject) == 0
@@ -163,25 +166,28 @@ def _rejoined(path: np.ndarray, series: Series, tried: int = 6) -> list[np.ndarr
     return [moves[i] for i in np.argsort(roughness)[:tried]]
 
 
-def _refine(model: FunctionalFactors, design: Design, series: Series, paths: np.ndarray) -> Point:
+def _refine(
+    model: FunctionalFactors, design: Design, series: Series, paths: np.ndarray, is_straight: bool = False
+) -> Point:
     """Alternate between the links and a global search for each path, which frees stretches on a wrong branch."""
     channels, factors = design.q.shape
     paths, grid = standardised(paths), GRID
     point = {
         "noise_raw": np.full(channels, 0.5),
-        "link_amplitude_raw": np.ones(channels),
+        "coef_raw": np.zeros((series.covariates.shape[1], channels)),
+        "link_amplitude_raw": np.full(channels, 0.1 if is_straight else 1.0),
         "link_lengthscale_raw": np.full(channels, 1.2),
         "index_raw": _index_directions(design, series, paths),
         "path_mean": np.zeros(factors),
         "path_log_sd": np.zeros(factors),
     }
     seen, filled = ~np.isnan(series.values), np.nan_to_num(series.values)
-    for last in (False, False, True):
+    for last in (True,) if is_straight else (False, False, True):
         point |= {"paths": paths, "lengthscale_raw": _lengthscales(series, paths)}
-        point = links.fit_weights(design, point, series, point["noise_raw"])
+        point = links.fit_weights(design, point, series, Noise.white(point["noise_raw"]).taps(series.lags, seen))
         residuals = series.values - links.evaluate(design, point, paths)
-        point["noise_raw"] = np.maximum(np.nanstd(residuals, axis=0), model.noise_floor)
-        for k in [] if last else np.flatnonzero(~design.q[design.straight].any(axis=0)).tolist():
+        point["noise_raw"] = np.maximum(np.nanstd(residuals, axis=0), max(model.noise_floor, 0.05))
+        for k in [] if last else range(factors):
             cost = np.zeros((len(paths), len(grid)))
             for group in (group for group in design.groups if k in group.factors):
                 curves = _along(group, point, paths, k, grid)
@@ -226,3 +232,9 @@ def _index_directions(design: Design, series: Series, paths: np.ndarray) -> np.n
         powers = (candidates @ paths[np.ix_(seen, group.factors)].T)[:, :, None] ** np.arange(7)
         found.append(candidates[np.argmax(np.sum((y @ np.linalg.qr(powers)[0]) ** 2, axis=1))])
     return np.concatenate(found)
+
+
+def _rough_odds(paths: np.ndarray) -> np.ndarray:
+    """A smooth path's steps follow one another, and a rough one's do not."""
+    steps = standardised(np.diff(paths, axis=0))
+    return (1 - np.mean(steps[1:] * steps[:-1], axis=0).clip(0, 0.8)) ** 3
