@@ -135,7 +135,9 @@ def weather():
     hours = lz.datasets.load("weather").query("month == 6 and day <= 14")
     data = hours.pivot(index="time_hour", columns="origin", values=["temp", "dewp", "humid"])
     data = data.set_axis(["_".join(pair) for pair in data.columns], axis=1).reset_index()
-    model = lz.FunctionalFactors({"warmth": ["temp_*", "humid_*"], "moisture": ["dewp_*", "humid_*"]}, "time_hour", season="1D")
+    model = lz.FunctionalFactors(
+        {"warmth": ["temp_*", "humid_*"], "moisture": ["dewp_*", "humid_*"]}, "time_hour", season="1D"
+    )
     fit = harness.quiet_fit(model, data, 1, cores=None)
     fit.save(harness.RESULTS / "weather.nc")
 
