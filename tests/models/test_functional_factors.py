@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from scipy import stats
 
@@ -11,7 +12,7 @@ from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.starts import starts
 from latentzoo.numerics.pairwise import standardised
 from latentzoo.numerics.standardise import TIGHTNESS
-from latentzoo.priors.drift import Noise, whitened
+from latentzoo.priors.drift import Noise, drift_variable, whitened
 
 
 def rank_correlation(found, truth):
@@ -69,6 +70,9 @@ def test_the_drift_given_readings_and_the_whitening_match_dense_algebra(collapse
     np.testing.assert_allclose(variance[:, 0], np.diag(prior - prior[:, seen] @ precision @ prior[seen]))
     root = whitened(noise.taps(series.lags, ~np.isnan(series.values))[..., 0], np.eye(28))[np.ix_(seen, seen)]
     np.testing.assert_allclose(root.T @ root, precision, atol=0.05)
+    with pm.Model():
+        drift = pm.logp(drift_variable("drift", noise, series.gaps, 4), mean).eval(mode="FAST_COMPILE")
+    assert drift == pytest.approx(stats.multivariate_normal(cov=prior).logpdf(mean.T).sum())
 
 
 # With the last seed, one factor's pure channels all turn at about the same place.

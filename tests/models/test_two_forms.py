@@ -35,8 +35,9 @@ OPTIONS = {
         STUDY,
         {"domains": {"a": ["y1", "y2", "y3"], "b": ["y5", "y6", "y7"]}, "baseline": {"y1": "y4"}},
     ),
-    "series": ("functional-factors", SERIES, {}),
-    "index": ("functional-factors", SERIES, {"link": "index"}),
+    # An explicit drift samples too slowly. Its density is held to a dense normal in the model's own tests.
+    "series": ("functional-factors", SERIES, {"drift": False}),
+    "index": ("functional-factors", SERIES, {"link": "index", "drift": False}),
     "linear": ("multivariate-measurement", {"n": 500, "factors": 2, "width": 3}, {}),
     "correlated": ("multivariate-measurement", {"n": 500, "factors": 2, "width": 3, "correlation": 0.3}, {}),
     "monotone": ("multivariate-measurement", BLOCKS | {"monotone": True}, {}),
