@@ -1,6 +1,6 @@
 """Whether the posteriors are right and the checks work: calibration, planted misfits and consistency."""
 
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -40,11 +40,10 @@ class Overconfident(lz.GroupedOutcomes):
         return super().target(design, data.loc[data.index.repeat(2)], rng)
 
 
-def _calibrate(name, model, data, replicates=200):
-    found = lz.calibrate(
-        model, data, replicates=replicates, executor=harness.workers(), folder=harness.RESULTS / f"calibration {name}"
-    )
+def _calibrate(name, model, data):
+    found = lz.calibrate(model, data, executor=harness.workers(), folder=harness.RESULTS / f"calibration {name}")
     table = found.table()
+    print(f"{name}: {found}", file=sys.stderr)
     return {
         "": name,
         "judged by": "coverage" if found.by_coverage else "ranks",
@@ -56,21 +55,50 @@ def _calibrate(name, model, data, replicates=200):
     }
 
 
+def _exploratory(study):
+    return replace(study.model, items=study.model.item_names, traits=2, anchor=None), study.data
+
+
+def _keyed(study):
+    return replace(study.model, reverse=["q3"], anchor=None), study.data
+
+
+def _surveyed(study):
+    """Twelve strata, 60 clusters, and weights from 1 to 3."""
+    rows = np.arange(len(study.data))
+    data = study.data.assign(site=[f"s{k}" for k in rows % 12], school=rows // 5, weight=1 + rows % 7 / 3)
+    return replace(study.model, covariates=["site"], cluster="school", weights="weight"), data
+
+
+def _as_simulated(study):
+    return study.model, study.data
+
+
 FORMS = {
-    "several traits, `together`": ("ideal-point", {"n": 300, "items": 8, "traits": 2, "related": 0.4}),
-    "`group`, `moderators`": ("ideal-point", {"n": 200, "items": 5, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
+    "`group`, `moderators`, `reverse`": (
+        "ideal-point",
+        {"n": 200, "items": 5, "correlation": 0.4, "gap": 0.4, "moderation": 0.2},
+        _keyed,
+    ),
     "mixed outcomes, `together`": (
         "grouped-outcomes",
         {"n": 200, "outcomes": 6, "domains": 2, "predictors": 1, "mixed": True, "related": 0.4},
+        _as_simulated,
     ),
+    "one domain, strata, `weights`, `cluster`": (
+        "grouped-outcomes",
+        {"n": 300, "outcomes": 4, "domains": 1, "predictors": 1},
+        _surveyed,
+    ),
+    "several traits, `together`": ("ideal-point", {"n": 200, "items": 6, "traits": 2, "related": 0.4}, _as_simulated),
+    "exploratory traits": ("ideal-point", {"n": 200, "items": 6, "traits": 2}, _exploratory),
 }
 
 
 def calibration_of_forms():
-    studies = {title: lz.simulate(name, seed=1, **sizes) for title, (name, sizes) in FORMS.items()}
-    harness.workers()
-    with ThreadPoolExecutor(len(FORMS)) as pool:
-        return markdown(pool.map(lambda title: _calibrate(title, studies[title].model, studies[title].data, 40), FORMS))
+    return markdown(
+        _calibrate(title, *change(lz.simulate(name, seed=1, **sizes))) for title, (name, sizes, change) in FORMS.items()
+    )
 
 
 def calibration():

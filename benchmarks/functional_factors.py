@@ -17,7 +17,7 @@ from benchmarks.harness import markdown
 from latentzoo.models.functional_factors import design
 
 NAMES = ["lengthscale", "sigma", "path"]
-CASES = {"not monotone": (False, 20), "monotone": (True, 6)}
+CASES = {"not monotone": ({}, 12), "not monotone, with drift": ({"drift": 0.3}, 6), "monotone": ({"monotone": True}, 4)}
 
 
 def speed():
@@ -34,8 +34,8 @@ def speed():
     )
 
 
-def _held_out(monotone, seed):
-    sensors = lz.simulate("functional-factors", monotone=monotone, missing=0.1, seed=seed)
+def _held_out(settings, seed):
+    sensors = lz.simulate("functional-factors", missing=0.1, seed=seed, **settings)
     return sensors, sensors.data[sensors.model.channels].isna().to_numpy()
 
 
@@ -43,8 +43,8 @@ def _least_correlation(fit, sensors):
     return min(abs(spearmanr(fit.scores()[name], sensors.truth[name])[0]) for name in sensors.model.factors)
 
 
-def _ours(monotone, seed):
-    sensors, hidden = _held_out(monotone, seed)
+def _ours(settings, seed):
+    sensors, hidden = _held_out(settings, seed)
     fit, channels = harness.quiet_fit(sensors.model, sensors.data, seed), sensors.model.channels
     predicted, readings = fit.predict(), sensors.truth["readings"]
     lower, upper = (predicted[[f"{name}_{end}" for name in channels]].to_numpy() for end in ("lower", "upper"))
@@ -57,8 +57,8 @@ def _ours(monotone, seed):
     }
 
 
-def _peers(monotone, seed):
-    sensors, hidden = _held_out(monotone, seed)
+def _peers(settings, seed):
+    sensors, hidden = _held_out(settings, seed)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(f"{folder}/in.npz", values=sensors.data[sensors.model.channels].to_numpy(), q=sensors.model.q)
         script = harness.HERE / "peers" / "functional.py"
@@ -73,8 +73,8 @@ def _peers(monotone, seed):
 
 def recovery():
     rows = []
-    for name, (monotone, count) in CASES.items():
-        table = harness.study(f"functional-{monotone=}", partial(_ours, monotone), count)
+    for name, (settings, count) in CASES.items():
+        table = harness.study(f"functional-{name}", partial(_ours, settings), count)
         rows.append(
             {
                 "links": name,
@@ -90,9 +90,9 @@ def accuracy():
     if not shutil.which("uv"):
         raise harness.Absent("the peers run in their own environment, through uv: pip install uv")
     columns = {}
-    for name, (monotone, count) in CASES.items():
-        ours = harness.study(f"functional-{monotone=}", partial(_ours, monotone), count)[["latentzoo"]]
-        peers = harness.study(f"functional-peers-{monotone=}", partial(_peers, monotone), count).drop(
+    for name, (settings, count) in CASES.items():
+        ours = harness.study(f"functional-{name}", partial(_ours, settings), count)[["latentzoo"]]
+        peers = harness.study(f"functional-peers-{name}", partial(_peers, settings), count).drop(
             columns=["seed", "error"]
         )
         columns[f"{name} ({peers.count().min()} data sets)"] = ours.join(peers).agg(

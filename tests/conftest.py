@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 import latentzoo as lz
 from latentzoo.core.density import Density
+from latentzoo.core.records import Simulation
 from latentzoo.models.registry import MODELS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -30,13 +32,34 @@ FORMS = {
         {"n": 300, "outcomes": 8, "domains": 2, "predictors": 2, "mixed": True, "related": 0.4, "missing": 0.05},
     ),
     "groups": ("ideal-point", {"n": 400, "items": 6, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
+    "exploratory": ("ideal-point", {"n": 600, "items": 8, "traits": 2, "categories": 3, "trait_correlation": 0.3}),
+    "keyed": ("ideal-point", {"n": 400, "items": 6, "missing": 0.05}),
+    "surveyed": ("grouped-outcomes", {"n": 300, "outcomes": 4, "domains": 1, "predictors": 1}),
 }
 
 
+def varied(form, simulation):
+    """The options that no simulation sets."""
+    model, data, rows = simulation.model, simulation.data, np.arange(len(simulation.data))
+    if form == "exploratory":
+        # Exploratory traits come in order of their strength, and rise with their strongest items.
+        slopes = simulation.truth["discrimination"]
+        truth = {name: simulation.truth[name] for name in ("intercept", "sigma")}
+        for place, k in enumerate(np.argsort(-np.sum(slopes**2 / (1 + slopes**2), axis=0))):
+            truth[f"trait{place + 1}"] = np.sign(max(slopes[:, k], key=abs)) * simulation.truth[f"trait{k + 1}"]
+        return Simulation(replace(model, items=model.item_names, traits=2, anchor=None), data, truth)
+    if form == "keyed":
+        model = replace(model, reverse=["q3", "q6"], anchor=None)
+    if form == "surveyed":
+        data = data.assign(site=[f"s{k}" for k in rows % 12], school=rows // 5, weight=1 + rows % 7 / 3)
+        model = replace(model, covariates=["site"], cluster="school", weights="weight")
+    return replace(simulation, model=model, data=data)
+
+
 @cache
-def small_fit(name):
-    name, settings = FORMS.get(name) or (name, SMALL[name])
-    simulation = lz.simulate(name, seed=1, **settings)
+def small_fit(form):
+    name, settings = FORMS.get(form) or (form, SMALL[form])
+    simulation = varied(form, lz.simulate(name, seed=1, **settings))
     return simulation, lz.fit(simulation.model, simulation.data, seed=1)
 
 

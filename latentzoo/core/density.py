@@ -3,11 +3,12 @@
 Whitening, transforms, priors and the map to natural parameters are all data to it, so it is compiled once.
 """
 
+import copy
 import ctypes
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -46,7 +47,7 @@ class Density:
         self._edges = np.cumsum([0, *(p.size for p in target.parameters)])
         self.size = int(self._edges[-1])
         tape = Tape(self.size)
-        free = dict(self._pieces(tape.inputs))
+        free = self._sheared(tape.inputs, 1 if prior else 0)
         point = {p.name: p.constrain(free[p.name]) if prior else free[p.name] for p in target.parameters}
         log_prior = sum(p.log_density(free[p.name], point) for p in target.parameters) if prior else 0.0
         natural: Any = target.natural(point) if likelihood else ()
@@ -64,9 +65,13 @@ class Density:
         self.address = _compiled().address
         self._whiten(Whitening(np.zeros(self.size)))
 
-    def whitened(self, whitening: Whitening) -> "Density":
-        other = object.__new__(Density)
-        vars(other).update(vars(self))
+    @property
+    def dense(self) -> int:
+        """How many of the first coordinates get a full covariance."""
+        return self.size
+
+    def whitened(self, whitening: Whitening) -> Self:
+        other = copy.copy(self)
         other._whiten(whitening)
         return other
 
@@ -85,15 +90,19 @@ class Density:
 
     def flatten(self, point: Point) -> np.ndarray:
         """theta at a point."""
-        return np.concatenate([p.unconstrain(np.ravel(point[p.name])) for p in self.target.parameters])
+        theta = np.concatenate([p.unconstrain(np.ravel(point[p.name])) for p in self.target.parameters])
+        return np.concatenate([piece.ravel() for piece in self._sheared(theta, -1).values()])
 
     def unflatten(self, theta: np.ndarray) -> Draws:
         """The parameters at theta, which may have leading axes."""
-        return {p.name: p.constrain(piece) for p, (_, piece) in zip(self.target.parameters, self._pieces(theta))}
+        free = self._sheared(theta, 1)
+        return {p.name: p.constrain(free[p.name]) for p in self.target.parameters}
 
-    def _pieces(self, theta: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    def _sheared(self, theta: np.ndarray, direction: int) -> Point:
         spans = zip(self.target.parameters, pairwise(self._edges))
-        return [(p.name, theta[..., start:end].reshape(theta.shape[:-1] + p.shape)) for p, (start, end) in spans]
+        free = {p.name: theta[..., start:end].reshape(theta.shape[:-1] + p.shape) for p, (start, end) in spans}
+        shifts = self.target.shear(free) if self.target.shear and direction else {}
+        return free | {name: free[name] + direction * shift for name, shift in shifts.items()}
 
 
 @cache
@@ -110,8 +119,8 @@ def _compiled() -> Any:
 
 def _log_density(unpack: Any) -> Callable:
     def log_density(size: int, z: Any, gradient: Any, value: Any, table: Any) -> int:
-        center, factor, band, directions, stretch, steps, constants, outputs, likelihood = unpack(table)
-        whitening, count = Whitening(center, factor, band, directions, stretch), len(outputs) - 1
+        center, factor, steps, constants, outputs, likelihood = unpack(table)
+        whitening, count = Whitening(center, factor), len(outputs) - 1
         theta, values = forward(whitening, numba.carray(z, size)), constants.copy()
         for i in range(size):
             values[i] = theta[i]

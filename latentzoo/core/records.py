@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from latentzoo.core.model import Model
     from latentzoo.data.survey import Survey
+    from latentzoo.likelihoods.paths import Linearised
     from latentzoo.priors import Parameter
 
 type Point = dict[str, np.ndarray]
@@ -42,6 +43,15 @@ class Approximation:
     """The target with a linear term that gives it, at a point, the gradient of a sum over so many nodes."""
     exact: Callable[[Point, int], Target]
     """The same for a dearer likelihood, whose curvature is right too."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Marks a target's last parameter as latent paths, of shape (rows, factors). See `likelihoods/paths.py`."""
+
+    processes: Callable[[Point], np.ndarray]
+    """Of the sources, for a traced point or for draws."""
+    linearised: Callable[[Draws], Linearised]
 
 
 def no_factor(point: Any) -> float:
@@ -71,11 +81,14 @@ class Target:
     """Where the search for the mode begins."""
     log_factor: Callable[[Point], Any] = no_factor
     """Any part of the log-density beyond the priors and the kernel. It is traced too."""
+    shear: Callable[[Point], Point] | None = None
+    """Straightens a curved ridge: shifts of some unconstrained parameters, as traced functions of them all. The shifts
+    must not change their own values, so that they keep volumes.
+    """
     use_mode: bool = True
     """False if the mode says little about the posterior's shape. nutpie then adapts from the first start."""
     sandwich: Sandwich | None = None
-    band: Callable[[Point], np.ndarray] | None = None
-    """For a last parameter that is a long path: its approximate precision, in LAPACK's lower banded form."""
+    paths: Paths | None = None
     approximation: Approximation | None = None
     short_first_run: bool = False
     """Whether gradients are so dear that the first run should be only as long as convergence may need."""

@@ -44,6 +44,11 @@ class Convergence:
     def ok(self) -> bool:
         return self.shortfall <= 1 and not self.diverged
 
+    @property
+    def is_merely_short(self) -> bool:
+        """Such draws are added to. Those of a run that diverged or had not settled are dropped."""
+        return not self.diverged and self.shortfall <= 4
+
     def finding(self) -> Finding:
         every = np.hstack([x.to_numpy().reshape(3, -1) for x in self.diagnostics.values()])
         figures = (

@@ -23,8 +23,9 @@ REACH = 15.0
 
 
 def corrected(
-    density: Density, approximation: Approximation, mode: Mode, spread: Callable, rng: np.random.Generator
-) -> tuple[Density, Mode, Finding]:
+    approximation: Approximation, mode: Mode, spread: Callable, rng: np.random.Generator
+) -> tuple[Mode, Finding]:
+    density = mode.density
     origin, nodes = np.zeros(density.size), NODES
     for attempt in range(5):
         density = Density(approximation.corrected(density.unflatten(mode.whitening.center), nodes))
@@ -52,10 +53,10 @@ def corrected(
         # What is left now is of third order, and so moves the means by a fraction of its size.
         if (error := error_of(density)) > 2 * TOLERANCE:
             message = f"Propagation was off by {error:.1g} in the log-likelihood, so latents are summed over nodes."
-            return exact, polish(exact, mode.height, whitening.center), Finding("integration", True, message)
+            return polish(exact, mode.height, whitening.center), Finding("integration", True, message)
         mode = polish(density, mode.height, whitening.center)
     message = f"Corrected expectation propagation is within {error:.1g} of the exact log-likelihood."
-    return density, mode, Finding("integration", True, message)
+    return replace(mode, density=density), Finding("integration", True, message)
 
 
 def _curvature_of_gap(exact: Density, rough: Density, whitening: Whitening, spread: Callable) -> Callable:

@@ -9,10 +9,6 @@ from latentzoo.core.density import Density
 from latentzoo.numerics.whitening import Whitening
 
 STEP = 1e-6
-LANCZOS_STEPS = 160
-MOST_DIRECTIONS = 80
-# A flatter direction is a curved ridge, which a straight line soon leaves.
-LEAST_CURVATURE = 0.1
 
 
 class Averaged(Density):
@@ -27,6 +23,10 @@ class Averaged(Density):
         self._density, self._displacements = density, displacements
         self._steps = density.whitening.z(density.whitening.center + displacements)
 
+    @property
+    def dense(self) -> int:
+        return self._density.dense
+
     def whitened(self, whitening: Whitening) -> "Averaged":
         return Averaged(self._density.whitened(whitening), self._displacements)
 
@@ -36,24 +36,24 @@ class Averaged(Density):
 
 
 def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
-    """The whitening, and whether the Hessian is positive definite. `density` must not be whitened."""
-    blocks, definite = block_whitening(density, theta)
-    if density.target.band is None:
-        return blocks, definite
-    curvatures, directions = _extreme_curvatures(density.whitened(blocks))
-    return blocks.with_directions(directions, np.maximum(abs(curvatures), LEAST_CURVATURE) ** -0.5), bool(
-        np.all(curvatures > 0)
-    )
+    """The whitening of the dense coordinates, and whether their Hessian is positive definite.
 
-
-def block_whitening(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
-    """Dense for all parameters but a banded last one."""
-    band = density.target.band and density.target.band(density.unflatten(theta))
-    split = density.size - (0 if band is None else band.shape[1])
+    `density` must not be whitened.
+    """
+    split = density.dense
     leading = precision(lambda at: density(np.concatenate([at, theta[split:]]))[1][:split], theta[:split])
     covariance, definite = _invert(leading)
-    whitening = Whitening.from_covariance(theta, covariance)
-    return whitening if band is None else whitening.with_band(band), definite
+    return Whitening.from_covariance(theta, covariance), definite
+
+
+def widened(whitening: Whitening, theta: np.ndarray) -> Whitening:
+    """Along the directions in which the dense coordinates of the draws are wider than chance would make them."""
+    split = len(whitening.factor)
+    z = whitening.z(theta)[:, :split]
+    _, sds, directions = np.linalg.svd((z - z.mean(axis=0)) / np.sqrt(len(z)), full_matrices=False)
+    stretch = np.maximum(sds / (1 + np.sqrt(split / len(z))), 1) - 1
+    root = whitening.factor[:, :split] @ (np.eye(split) + directions.T * stretch @ directions)
+    return Whitening.from_covariance(whitening.center, root @ root.T)
 
 
 def precision(gradient: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:
@@ -70,20 +70,3 @@ def _invert(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
     except np.linalg.LinAlgError:
         curvatures, directions = np.linalg.eigh(matrix)
         return directions / np.maximum(abs(curvatures), 1.0) @ directions.T, False
-
-
-def _extreme_curvatures(whitened: Density) -> tuple[np.ndarray, np.ndarray]:
-    """The Hessian's eigenpairs that lie far from 1, from its projection on a Krylov space."""
-    steps, here = min(LANCZOS_STEPS, whitened.size), whitened(np.zeros(whitened.size))[1]
-    basis, images = np.zeros((2, steps, whitened.size))
-    vector = np.random.default_rng(0).standard_normal(whitened.size)
-    for k in range(steps):
-        for _ in range(2):
-            vector = vector - basis[:k] @ vector @ basis[:k]
-        basis[k] = vector / np.linalg.norm(vector)
-        vector = images[k] = (here - whitened(1e-4 * basis[k])[1]) / 1e-4
-    projected = basis @ images.T
-    curvatures, mixtures = np.linalg.eigh((projected + projected.T) / 2)
-    distance = abs(np.log(abs(curvatures) + 1e-12)) + 99 * (curvatures < 0)
-    kept = np.argsort(-distance)[: min(np.sum(distance > 0.3), MOST_DIRECTIONS)]
-    return curvatures[kept], mixtures[:, kept].T @ basis

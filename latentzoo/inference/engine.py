@@ -12,16 +12,17 @@ import xarray as xr
 
 from latentzoo.core.density import Density
 from latentzoo.core.model import Model
-from latentzoo.core.records import Finding, Result, Run, labelled
+from latentzoo.core.records import Finding, Result, Run, labelled, thin
 from latentzoo.core.workers import count_cores, workers
 from latentzoo.errors import InputError, unknown
 from latentzoo.inference import sandwich, split
 from latentzoo.inference.convergence import Convergence
 from latentzoo.inference.correction import corrected
-from latentzoo.inference.curvature import Averaged, gaussian_at
+from latentzoo.inference.curvature import Averaged, gaussian_at, widened
 from latentzoo.inference.mode import Mode, find_modes, rivals
 from latentzoo.inference.nuts import Chains, Schedule, run_chains
 from latentzoo.inference.progress import Display
+from latentzoo.inference.transport import Transported
 from latentzoo.numerics.mixing import chain_diagnostics
 from latentzoo.numerics.whitening import Whitening
 
@@ -33,7 +34,7 @@ MOST_VALUES = 60_000_000
 MOST_RUNS = 4
 MOST_REVISIONS = 4
 UNGUIDED_WARMUP = 400
-PILOT = Schedule(warmup=80, draws=40, target_accept=0.8)
+PILOT = Schedule(warmup=60, draws=80, target_accept=0.8)
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,8 @@ class _Engine:
             target = self.model.target(design, self.data, self.rng)
             density = Density(target)
 
-        def review(theta: np.ndarray, margin: float = 1.0) -> None:
-            draws = density.unflatten(theta.reshape(-1, density.size))
+        def review(within: Density, theta: np.ndarray, margin: float = 1.0) -> None:
+            draws = within.unflatten(thin({"theta": theta.reshape(-1, within.size)}, 16)["theta"])
             if revise and (better := self.model.revise(design, self.data, draws, margin)) is not None:
                 raise _Revised(better)
 
@@ -102,14 +103,15 @@ class _Engine:
             return self._sample(design, density, None, review)
         with self.display.stage("Finding the mode", len(target.starts), 1) as advance:
             modes = find_modes(density, self.spread, advance)
-        best, findings = modes[0], [_modes_finding(modes[0], rivals(density, modes), target.rival_advice)]
+        best, findings = modes[0], [_modes_finding(modes[0], rivals(modes), target.rival_advice)]
         if target.approximation:
             with self.display.stage("Correcting the likelihood"):
-                density, best, finding = corrected(density, target.approximation, best, self.spread, self.rng)
+                best, finding = corrected(target.approximation, best, self.spread, self.rng)
             findings.append(finding)
+        density = best.density
         # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
-        if best.regular and not target.band:
-            review(best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
+        if best.regular and not target.paths:
+            review(density, best.whitening.theta(self.rng.standard_normal((16, density.size))), margin=2.0)
         found = self._approximate(design, density, best) if laplace else self._sample(design, density, best, review)
         return replace(found, findings=(*found.findings, *findings))
 
@@ -138,7 +140,7 @@ class _Engine:
         if (
             mode
             and mode.regular
-            and not target.band
+            and not target.paths
             and (found := self._split(design, density, mode, review, first, most))
         ):
             return found
@@ -149,10 +151,11 @@ class _Engine:
             whitened, width = density.whitened(Whitening(center)), 0.2
             schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
         starts = np.array([self._start(whitened, width) for _ in range(settings.chains)])
-        if target.band:
+        if isinstance(density, Transported):
             with self.display.stage("Settling the chains", settings.chains, PILOT.warmup + PILOT.draws) as advance:
                 chains = run_chains(whitened, starts, PILOT, self.cores, self.rng, advance)
-            review(chains.theta, 1.3)
+            review(density, chains.theta, 1.3)
+            density, chains = density.recentred(chains)
             whitened = _rewhiten(density, whitened, chains)
             starts = whitened.whitening.z(chains.theta[:, -1])
 
@@ -170,8 +173,7 @@ class _Engine:
             hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * settings.effort * MOST_DRAWS
             if longer == schedule or hopeless or attempt == MOST_RUNS:
                 break
-            # Draws that were merely too few are added to. Those of a run that diverged or had not settled are dropped.
-            kept = None if convergence.diverged or convergence.shortfall > 4 else chains
+            kept = chains if convergence.is_merely_short else None
             schedule, whitened = longer, _rewhiten(density, whitened, chains)
             # Each chain goes on from where it is, so that one stuck in another mode still shows.
             starts = whitened.whitening.z(chains.theta[:, -1])
@@ -204,7 +206,7 @@ class _Engine:
     def _judge(
         self, design: Any, density: Density, mode: Mode | None, review: Callable, chains: Chains
     ) -> tuple[Run, Convergence]:
-        review(chains.theta)
+        review(density, chains.theta)
         result, divergences = (
             self._result(design, density, mode, chains.theta),
             int(chains.statistics["diverging"].sum()),
@@ -244,18 +246,19 @@ def _extend(schedule: Schedule, convergence: Convergence, most: int) -> Schedule
     if convergence.diverged:
         longer = replace(longer, target_accept=1 - (1 - schedule.target_accept) / 4)
     if convergence.shortfall > 1:
-        factor = math.ceil(min(1.3 * convergence.shortfall, 4))
-        longer = replace(longer, draws=min(schedule.draws * factor, most))
-    warmup = max(schedule.warmup, round(convergence.effort * UNGUIDED_WARMUP))
-    return schedule if longer == schedule else replace(longer, warmup=warmup)
+        factor = min(max(1.3 * convergence.shortfall, 1.6), 1.6 if convergence.diverged else 4)
+        longer = replace(longer, draws=min(100 * math.ceil(schedule.draws * factor / 100), most))
+    if longer == schedule or convergence.is_merely_short:
+        return longer
+    return replace(longer, warmup=max(schedule.warmup, round(convergence.effort * UNGUIDED_WARMUP)))
 
 
 def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
     """Whiten by the draws' own covariance, if there are enough of them, or by their average curvature."""
     theta = chains.theta.reshape(-1, density.size)
-    if density.target.band:
+    if density.target.paths:
         center, some = theta.mean(axis=0), theta[np.linspace(0, len(theta) - 1, 8).astype(int)]
-        return density.whitened(gaussian_at(Averaged(density, some - center), center)[0])
+        return density.whitened(widened(gaussian_at(Averaged(density, some - center), center)[0], theta))
     if len(theta) < 30 * density.size:
         return whitened
     covariance = np.atleast_2d(np.cov(theta.T))

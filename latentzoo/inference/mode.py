@@ -3,19 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
 
 from latentzoo.core.density import Density
-from latentzoo.inference.curvature import Averaged, block_whitening, gaussian_at
+from latentzoo.core.records import Point, stack
+from latentzoo.inference.curvature import Averaged, gaussian_at
+from latentzoo.inference.transport import Transported
 from latentzoo.numerics.whitening import Whitening
 
-ROUNDS = 8
+ROUNDS = 5
 
 
 @dataclass(frozen=True)
 class Mode:
+    density: Density
     height: float
     whitening: Whitening
     regular: bool
@@ -26,33 +30,44 @@ class Mode:
         return self.height + self.whitening.log_volume()
 
 
+class Peak(NamedTuple):
+    density: Density
+    height: float
+    theta: np.ndarray
+
+
 def find_modes(density: Density, spread: Callable = map, advance: Callable | None = None) -> list[Mode]:
     """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass."""
-    starts = [density.flatten(start) for start in density.target.starts]
     peaks = []
-    for number, peak in enumerate(spread(partial(_settle if density.target.band else _climb, density), starts)):
+    for number, peak in enumerate(
+        spread(partial(_settle if density.target.paths else _peak, density), density.target.starts)
+    ):
         peaks.append(peak)
         if advance:
             advance(number, 1)
-    peaks.sort(key=lambda peak: -peak[0])
+    peaks.sort(key=lambda peak: -peak.height)
     distinct, reach = [peaks[0]], max(30 + density.size / 20, density.target.rival_log_mass)
-    for height, theta in peaks[1:]:
+    for peak in peaks[1:]:
         # Relabellings have the same height, and no volume makes up for a very low one.
-        if distinct[-1][0] - height > 0.02 and peaks[0][0] - height < reach:
-            distinct.append((height, theta))
-    modes = spread(lambda peak: (_around_path if density.target.band else polish)(density, *peak), distinct)
+        if distinct[-1].height - peak.height > 0.02 and peaks[0].height - peak.height < reach:
+            distinct.append(peak)
+    modes = spread(lambda peak: (_around_paths if density.target.paths else polish)(*peak), distinct)
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.log_mass))
 
 
-def rivals(density: Density, modes: Sequence[Mode]) -> list[Mode]:
+def rivals(modes: Sequence[Mode]) -> list[Mode]:
     """The modes of comparable mass that chains started at the best one would not reach."""
-    best, same_answer = modes[0], density.target.same_answer
+    best, same_answer, rival_log_mass = (
+        modes[0],
+        modes[0].density.target.same_answer,
+        modes[0].density.target.rival_log_mass,
+    )
 
     def is_rival(mode: Mode) -> bool:
-        if not mode.regular or best.log_mass - mode.log_mass > density.target.rival_log_mass:
+        if not mode.regular or best.log_mass - mode.log_mass > rival_log_mass:
             return False
         if same_answer:
-            return not same_answer(*(density.unflatten(m.whitening.center) for m in (best, mode)))
+            return not same_answer(*(m.density.unflatten(m.whitening.center) for m in (best, mode)))
         apart = np.linalg.norm(best.whitening.z(mode.whitening.center)) > 4
         return bool(apart and abs(best.height - mode.height) > 0.02)
 
@@ -70,32 +85,33 @@ def _climb(density: Density, start: np.ndarray, steps: int = 1000) -> tuple[floa
     return -result.fun, result.x
 
 
-def _settle(density: Density, theta: np.ndarray) -> tuple[float, np.ndarray]:
-    """For a latent path, whose exact mode is a narrow spike: the mode of the density averaged over the path's Gaussian.
+def _peak(density: Density, start: Point) -> Peak:
+    return Peak(density, *_climb(density, density.flatten(start)))
 
-    This is EM. The height includes the log volume of that Gaussian, so that it compares between starts.
+
+def _settle(plain: Density, point: Point) -> Peak:
+    """For latent paths, whose own mode is a narrow spike: that of the density averaged over them. This is EM.
+
+    Their coordinates are renewed as the climb goes on. In those, the height is a bound on the marginal density.
     """
-    whitening = block_whitening(density, theta)[0]
     for round_ in range(ROUNDS):
-        averaged = _over_path(density, whitening)
-        if round_ == 2:
-            whitening = block_whitening(averaged, theta)[0]
-        height, z = _climb(averaged.whitened(whitening), np.zeros(density.size), 6)
-        theta, volume = whitening.theta(z), -np.log(whitening.band[:, 0]).sum()
-        whitening = whitening._replace(center=theta).with_band(density.target.band(density.unflatten(theta)))  # type: ignore[misc]
-    return height + volume, theta
+        density = Transported(plain, stack([point]))
+        theta, averaged = density.flatten(point), _over_paths(density)
+        if round_ in (0, 2):
+            whitening = gaussian_at(averaged if round_ else density, theta)[0]
+        whitening = whitening._replace(center=theta)
+        height, z = _climb(averaged.whitened(whitening), np.zeros(density.size), 15)
+        point = density.unflatten(theta := whitening.theta(z))
+    return Peak(density, height, theta)
 
 
-def _over_path(density: Density, whitening: Whitening) -> Averaged:
-    z = np.random.default_rng(0).choice([-1.0, 1.0], density.size) * (np.arange(density.size) >= len(whitening.factor))
-    return Averaged(density, np.outer([1, -1], whitening.theta(z) - whitening.center))
+def _over_paths(density: Density) -> Averaged:
+    z = np.random.default_rng(0).choice([-1.0, 1.0], density.size) * (np.arange(density.size) >= density.dense)
+    return Averaged(density, np.array([z, -z]))
 
 
-def _around_path(density: Density, height: float, theta: np.ndarray) -> Mode:
-    whitening = gaussian_at(_over_path(density, block_whitening(density, theta)[0]), theta)[0]
-    return Mode(
-        height + np.log(whitening.band[:, 0]).sum(), whitening, regular=bool(np.isfinite(height) and height > -1e29)
-    )
+def _around_paths(density: Density, height: float, theta: np.ndarray) -> Mode:
+    return Mode(density, height, gaussian_at(_over_paths(density), theta)[0], regular=bool(height > -1e29))
 
 
 def polish(density: Density, height: float, theta: np.ndarray) -> Mode:
@@ -105,7 +121,7 @@ def polish(density: Density, height: float, theta: np.ndarray) -> Mode:
         whitened = density.whitened(whitening)
         gradient = whitened(np.zeros(density.size))[1]
         if gradient @ gradient < 0.02:
-            return Mode(height, whitening, definite and height > -1e30)
+            return Mode(density, height, whitening, definite and height > -1e30)
         height, z = _climb(whitened, np.zeros(density.size))
         theta = whitening.theta(z)
-    return Mode(height, whitening._replace(center=theta), regular=False)
+    return Mode(density, height, whitening._replace(center=theta), regular=False)

@@ -1,11 +1,15 @@
 """Many small matrices at once. The batch is the last axis, padded to a whole number of lanes."""
 
+from typing import Any
+
 import numpy as np
 
 from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import lanes
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
 from latentzoo.numerics.special import log
+
+BLOCK = 4
 
 
 @inlined
@@ -58,3 +62,46 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
                     entry += load(left, at(left, i, k) + g) * load(right, at(right, k, j) + g)
                 store(result, at(result, i, j) + g, entry)
     return result
+
+
+@inlined
+def _add_row(sums: tuple, x: Any, row: tuple) -> tuple:
+    return sums[0] + x * row[0], sums[1] + x * row[1], sums[2] + x * row[2], sums[3] + x * row[3]
+
+
+@inlined
+def _row(array: np.ndarray, start: int) -> tuple:
+    return (
+        load(array, start),
+        load(array, start + WIDTH),
+        load(array, start + 2 * WIDTH),
+        load(array, start + 3 * WIDTH),
+    )
+
+
+@inlined
+def add_block(
+    out: np.ndarray,
+    to: int,
+    left: np.ndarray,
+    start: int,
+    down: int,
+    along: int,
+    right: np.ndarray,
+    offset: int,
+    count: int,
+) -> None:
+    """Add a 4 x 4 block of a product, for a batch of one lane. The whole block stays in registers.
+
+    `to`, `start` and `offset` are the flat positions where the parts begin, and `down` and `along` are the strides of
+    the left one. `out` and `right` have rows of one length.
+    """
+    stride = out.shape[1] * WIDTH
+    a, b, c, d = _row(out, to), _row(out, to + stride), _row(out, to + 2 * stride), _row(out, to + 3 * stride)
+    for k in range(count):
+        row, place = _row(right, offset + k * stride), start + k * along
+        a, b = _add_row(a, load(left, place), row), _add_row(b, load(left, place + down), row)
+        c, d = _add_row(c, load(left, place + 2 * down), row), _add_row(d, load(left, place + 3 * down), row)
+    for i, sums in enumerate((a, b, c, d)):
+        for j, entry in enumerate(sums):
+            store(out, to + i * stride + j * WIDTH, entry)

@@ -11,6 +11,8 @@ import numpy as np
 from latentzoo.compiler.jit import inlined
 
 TIGHTNESS = 5.0
+# A wider vector has more room, which this spread balances against the prior.
+USUAL_SPREAD = (1 + (1 + 2 / TIGHTNESS) ** 0.5) / 2
 
 
 def standardise_draws(loose: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from latentzoo.priors.neighbours import NEIGHBOURS, Lags
+from latentzoo.priors.neighbours import NEIGHBOURS, Lags, processes
 
 # The sd of a drift that the model does not have.
 NO_DRIFT = 1e-6
@@ -26,6 +26,16 @@ class Noise(NamedTuple):
     @classmethod
     def white(cls, sigma: np.ndarray) -> "Noise":
         return cls(sigma, np.full(len(sigma), NO_DRIFT), np.ones(len(sigma)))
+
+    def processes(self) -> np.ndarray:
+        """An Ornstein-Uhlenbeck process is the roughest of the nearest-neighbour ones."""
+        return processes(self.sigma**2, self.drift_sd**2, 3**0.5 * self.timescale, 1.0)
+
+    def innovation_variance(self, step: float) -> Any:
+        """Of a reading given all those before it, at even steps. Drift and white noise add up to an ARMA(1, 1)."""
+        carried, white = np.exp(-step / self.timescale), self.sigma**2
+        variance = self.drift_sd**2 * (1 - carried**2) + (1 + carried**2) * white
+        return (variance + (variance**2 - (2 * carried * white) ** 2) ** 0.5) / 2
 
     def steps(self, gaps: np.ndarray) -> tuple[Any, Any]:
         """Shape (rows, channels): the share of the drift that carries over, and the sd of what is new. For tensors

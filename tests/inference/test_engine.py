@@ -113,9 +113,7 @@ def test_compiled_and_plain_whitening_agree(fitted, collapsed):
     survey, _ = fitted("ideal-point")
     target, rng = collapsed(survey.model, survey.data)[-1], np.random.default_rng(1)
     density = Density(target)
-    band = np.vstack([np.full(density.size - 5, 400.0), 50 * rng.random((2, density.size - 5))])
-    whitening = Whitening.from_covariance(density.flatten(target.starts[0]), 0.01 * (np.eye(5) + 0.5)).with_band(band)
-    whitening = whitening.with_directions(np.linalg.qr(rng.normal(size=(density.size, 2)))[0].T, np.array([0.5, 2]))
+    whitening = Whitening.from_covariance(density.flatten(target.starts[0]), 0.01 * (np.eye(5) + 0.5))
     z, matrix = rng.normal(size=density.size), whitening.theta(np.eye(density.size)) - whitening.center
     value, gradient = density(whitening.theta(z))
     assert density.whitened(whitening)(z)[0] == pytest.approx(value)

@@ -18,6 +18,7 @@ SUFFIXES = ("", "_sd", "_lower", "_upper")
 REFUSALS = {(name, "a copied column"): "'[a-z]1', '[a-z][23]' are copies" for name in registry.MODELS} | {
     ("multivariate-measurement", "15 rows"): "Third moments need at least 50 rows",
     "group": "fewer than 10 rows with answers",
+    "cluster": "fewer than 5 clusters",
     ("causal-graph", "15 rows"): "A graph needs at least 30",
     ("causal-graph", "60% missing"): "Higher cumulants need 100 complete rows",
 }
@@ -60,7 +61,8 @@ def test_scores_follow_the_true_latents(each_model):
 
 def test_the_generative_form_makes_new_data(each_model):
     simulation, _ = each_model
-    story = simulation.model.build(simulation.data)
+    design = {name: None for name in ("weights", "cluster") if hasattr(simulation.model, name)}
+    story = dataclasses.replace(simulation.model, **design).build(simulation.data)
     for made, variable in zip(pm.draw(story.observed_RVs, random_seed=1, mode="FAST_COMPILE"), story.observed_RVs):
         assert made.shape == story.rvs_to_values[variable].eval(mode="FAST_COMPILE").shape
         assert np.isfinite(made).all()
@@ -172,12 +174,8 @@ def test_hard_data_give_finite_results_or_a_named_reason(each_model, hardship, q
     try:
         found = quick(simulation.model, data, draws=50)
     except lz.InputError as error:
-        assert re.search(
-            REFUSALS[
-                "group" if getattr(fit.model, "group", None) and hardship == "15 rows" else (fit.model.name, hardship)
-            ],
-            str(error),
-        )
+        divided = [name for name in ("group", "cluster") if getattr(fit.model, name, None) and hardship == "15 rows"]
+        assert re.search(REFUSALS[divided[0] if divided else (fit.model.name, hardship)], str(error))
         return
     assert (fit.model.name, hardship) not in REFUSALS
     assert np.isfinite(found.summary()[["mean", "sd"]]).all(axis=None)

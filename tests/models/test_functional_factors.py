@@ -8,6 +8,9 @@ from scipy import stats
 
 import latentzoo as lz
 from latentzoo.cli import main
+from latentzoo.core.density import Density
+from latentzoo.core.records import points, stack
+from latentzoo.inference.transport import Transported
 from latentzoo.models.functional_factors import links
 from latentzoo.models.functional_factors.starts import starts
 from latentzoo.numerics.pairwise import standardised
@@ -52,6 +55,33 @@ def test_the_kernel_matches_dense_gaussian_processes(fields, collapsed, assert_g
     shifted = target.likelihood(target.at(p | {"paths": p["paths"] + 0.1}), target.data, np.zeros(0))[0]
     assert shifted == pytest.approx(expected - TIGHTNESS * 74 * 0.01, abs=1e-5)
     assert_gradient(target)
+
+
+@pytest.mark.parametrize("mixed", [0.0, 0.4])
+def test_the_coordinates_of_the_paths_keep_the_density(mixed, collapsed):
+    sensors = lz.simulate("functional-factors", n=34, channels=6, mixed=mixed, subjects=2, missing=0.1, seed=1)
+    target, rng = collapsed(sensors.model, sensors.data.drop([3, 4]))[-1], np.random.default_rng(1)
+    plain = Density(target)
+    density = Transported(plain, stack(target.starts[:1]))
+
+    def gap(theta):
+        """To the plain density with a numerical Jacobian, and standard normals for the idle coordinates."""
+        steps = 1e-5 * np.eye(density.size)
+        forward, back = ([plain.flatten(p) for p in points(density.unflatten(theta + s))] for s in (steps, -steps))
+        jacobian = (np.array(forward) - back).T / 2e-5
+        slopes = [(density(theta + step)[0] - density(theta - step)[0]) / 2e-5 for step in steps]
+        np.testing.assert_allclose(density(theta)[1], slopes, rtol=1e-4, atol=1e-3)
+        idle = np.linalg.svd(jacobian)[2][plain.size :]
+        volume = np.linalg.slogdet(np.vstack([jacobian, idle]))[1]
+        return (
+            density(theta)[0]
+            - plain(plain.flatten(density.unflatten(theta)))[0]
+            - volume
+            + np.sum((idle @ theta) ** 2) / 2
+        )
+
+    first, second = (gap(density.flatten(target.starts[0]) + rng.normal(0, 0.3, density.size)) for _ in range(2))
+    assert first == pytest.approx(second, abs=1e-3)
 
 
 def drift_covariance(series, noise, j):

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.core.records import Draws, Point, Target, packed, points, thin
+from latentzoo.core.records import Draws, Paths, Point, Target, packed, points, stack, thin
 from latentzoo.identification import signs
+from latentzoo.likelihoods.paths import Linearised
 from latentzoo.models.functional_factors import kernel, links, packing
 from latentzoo.models.functional_factors.design import MOST_FREQUENCY, Design, Series
 from latentzoo.models.functional_factors.generative import parameters, pattern_parameters
 from latentzoo.models.functional_factors.starts import rough_coef, starts
 from latentzoo.numerics.pairwise import standardised
-from latentzoo.numerics.standardise import standardise_draws
+from latentzoo.numerics.standardise import USUAL_SPREAD, standardise_draws
 from latentzoo.priors import Parameter
+from latentzoo.priors.drift import Noise
+from latentzoo.priors.neighbours import FAR, innovation_variance, processes
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -28,6 +31,7 @@ FINER = (1.5, 1.25, 1.15)
 LEAST_ROOM = 0.3
 MOST_BOUNDARY = 12.0
 INDEX_LENGTH_SD = 0.2
+WARP_DEGREE = 6
 
 
 def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Parameter]:
@@ -78,19 +82,50 @@ def _index_lengths(design: Design, point: Point) -> Any:
     return sum(-(((length - 1) / INDEX_LENGTH_SD) ** 2) / 2 for length in lengths)
 
 
+def _shear(step: float, free: Point) -> Point:
+    """What the data tell best about a process is the size of its innovations, so that is what the sampler moves."""
+    rough = 1 / (1 + np.exp(-free["rough_odds"]))
+    shifts = {"path_log_sd": np.log(innovation_variance(step / np.exp(free["lengthscale_raw"]), rough)) / 2}
+    if not np.size(free["drift_sd_raw"]):
+        return shifts
+    ratio = np.exp((free["drift_sd_raw"] - free["noise_raw"]) / 2)
+    noise = Noise(1 / ratio, ratio, np.exp(free["drift_timescale_raw"]))
+    return shifts | dict.fromkeys(("noise_raw", "drift_sd_raw"), -np.log(noise.innovation_variance(step)) / 2)
+
+
 def _taps(model: FunctionalFactors, series: Series, point: Point) -> np.ndarray:
     return links.noise(model.noise_floor, point).taps(series.lags, ~np.isnan(series.values))
+
+
+def _warps(design: Design, paths: np.ndarray) -> np.ndarray:
+    """Smooth functions of each factor, and lines in those that share a channel with it."""
+    shares_channel, found = design.q.T @ design.q > 0, []
+    for k, own in enumerate(np.eye(len(shares_channel))):
+        curves = np.polynomial.chebyshev.chebvander(np.tanh(paths[:, k] / 3), min(WARP_DEGREE, len(paths) // 8))
+        found += [np.outer(x, own) for x in [curves[:, 0], *paths.T[shares_channel[k]], *curves.T[2:]]]
+    return np.stack(found, axis=-1)
 
 
 def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     series = design.series(model, data)
 
-    def band(point: Point) -> np.ndarray:
-        taps, spread = _taps(model, series, point), point["paths"].std(axis=0)
-        point = point | {"paths": standardised(point["paths"]), "coef_raw": rough_coef(series)}
-        slopes = links.slopes(design, links.fit_weights(design, point, series, taps), point["paths"])
-        priors = [prior / sd**2 for prior, sd in zip(links.prior_precisions(series, point), spread)]
-        return links.path_precision(priors, slopes / spread, taps)
+    def sources(point: Point) -> np.ndarray:
+        own = processes(0.0, np.exp(-2 * point["path_log_sd"]), point["lengthscale_raw"], links.roughness(point))
+        return np.concatenate([links.noise(model.noise_floor, point).processes(), own], axis=-2)
+
+    def linearised(draws: Draws) -> Linearised:
+        """Around the draws' mean path, with the mean of their links."""
+        draws, coef = draws | {"paths": standardise_draws(draws["paths"])}, {"coef_raw": rough_coef(series)}
+        fitted = [links.fit_weights(design, p | coef, series, _taps(model, series, p)) for p in points(thin(draws, 4))]
+        mean = {name: x.mean(axis=0) for name, x in (stack(fitted) | draws).items()}
+        paths, own = mean["paths"], np.tile(np.eye(len(design.factors)), (len(data), 1, 1))
+        return Linearised(
+            USUAL_SPREAD * paths,
+            np.hstack([links.residuals(design, mean, series, paths), links.prior_means(series, mean) - paths]),
+            np.hstack([links.slopes(design, mean, paths), own]) / USUAL_SPREAD,
+            series.lags,
+            _warps(design, paths),
+        )
 
     def same_answer(one: Point, other: Point) -> bool:
         ranks = [standardised(np.argsort(np.argsort(point["paths"], axis=0), axis=0) * 1.0) for point in (one, other)]
@@ -103,8 +138,10 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
         packing.pack(design, series),
         starts(model, design, series),
         lambda point: _index_lengths(design, point) + _pattern_prior(model, design, point),
-        band=band,
-        warmup=150,
+        shear=partial(_shear, float(np.median(series.gaps[series.gaps < FAR]))),
+        paths=Paths(sources, linearised),
+        warmup=100,
+        target_accept=0.88,
         same_answer=same_answer,
     )
 

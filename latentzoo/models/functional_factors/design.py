@@ -25,7 +25,7 @@ MOST_CHANNELS = 500
 MOST_INPUTS = 3
 LEAST_VALUES = 10
 # The highest frequency at first, and at most, for a link of one, two and three inputs.
-FIRST_FREQUENCY = (5.2, 3.4, 2.4)
+FIRST_FREQUENCY = (5.2, 2.75, 2.1)
 MOST_FREQUENCY = (16.0, 5.5, 3.2)
 
 

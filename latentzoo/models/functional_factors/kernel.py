@@ -84,12 +84,12 @@ def likelihood(at: Functional, data: FunctionalData, noise: np.ndarray = NO_NOIS
         sd, d_path = np.exp(path_log_sd[k]), np.zeros(width)
         for t in range(rows):
             path[t] = path_mean[k] + sd * (shape[k, t] - regular[k, t])
-        part, d_log, d_roughness[k] = path_density(
+        part, d_lengthscale[k], d_roughness[k] = path_density(
             path, lengthscale[k], at.roughness[k], data.distances, data.kind, d_path
         )
         # The Jacobian of these polar coordinates is sd^(rows - 1).
         value += part + (rows - 1) * path_log_sd[k]
-        d_lengthscale[k], d_log_sd[k] = d_log / lengthscale[k], rows - 1
+        d_log_sd[k] = rows - 1
         for t in range(rows):
             d_mean[k] += d_path[t]
             d_log_sd[k] += d_path[t] * (path[t] - path_mean[k])

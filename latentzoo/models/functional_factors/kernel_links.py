@@ -8,8 +8,10 @@ import numpy as np
 from latentzoo.compiler.jit import inlined
 from latentzoo.models.functional_factors import kernel_drift
 from latentzoo.models.functional_factors.packing import FunctionalData
-from latentzoo.numerics import lanes, lapack
+from latentzoo.numerics import batched, lanes, lapack
+from latentzoo.numerics.batched import at
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
+from latentzoo.numerics.special import log
 
 
 class Links(NamedTuple):
@@ -50,9 +52,9 @@ def basis_values(inputs: np.ndarray, orders: np.ndarray, boundary: float, rows: 
     basis = lanes.empty(len(orders) * width).reshape(len(orders), width)
     for b in range(len(orders)):
         for d in range(count):
-            at = (d * most + orders[b, d]) * width
+            start = (d * most + orders[b, d]) * width
             for t in range(0, width, WIDTH):
-                factor = load(tables, at + t)
+                factor = load(tables, start + t)
                 store(basis, b * width + t, factor * load(basis, b * width + t) if d else factor)
     return tables, basis
 
@@ -81,55 +83,80 @@ def group_likelihood(
     """
     functions, width = basis.shape
     size = functions + len(data.covariates)
-    # A channel's readings are the last column, so that one pass of the smoother serves them and the regressors.
-    wide = lanes.padded(size + 1)
-    columns, d_columns = lanes.zeros(width * wide).reshape(width, wide), lanes.zeros(width * wide).reshape(width, wide)
+    regressors, filtered = np.empty((width, size)), kernel_drift.new_filtered(width, size)
     for t in range(width):
         for a in range(size):
-            columns[t, a] = basis[a, t] if a < functions else data.covariates[a - functions, t]
-    drift, other_drift = lanes.empty(width * wide).reshape(width, wide), np.empty((width, wide))
-    scores, other_scores = lanes.empty(width * wide).reshape(width, wide), np.empty((width, wide))
-    value, smoother = 0.0, kernel_drift.new_smoother(width)
-    matrix, mean, moment = np.empty((size, size)), np.empty(size), np.zeros((wide, wide))
-    for j in range(data.channel_edges[g], data.channel_edges[g + 1]):
-        place = data.weight_edges[g] + (j - data.channel_edges[g]) * size
-        sd, noise = (
-            links.weight_sd[place : place + size],
-            (links.variance[j], links.drift_variance[j], links.timescale[j]),
+            regressors[t, a] = basis[a, t] if a < functions else data.covariates[a - functions, t]
+    value, columns = 0.0, filtered.innovations.shape[1]
+    d_regressors, own = batched.zeros(width, columns, WIDTH), np.ones((3 + size + 1, WIDTH))
+    for batch in range(data.batch_edges[g], data.batch_edges[g + 1]):
+        first = data.channel_edges[g] + (batch - data.batch_edges[g]) * WIDTH
+        count, place = (
+            min(WIDTH, data.channel_edges[g + 1] - first),
+            data.weight_edges[g] + (first - data.channel_edges[g]) * size,
         )
-        for t in range(width):
-            columns[t, size] = data.values[j, t]
-        value += kernel_drift.factorise(smoother, data.present[j], data.gaps, noise[0], noise[1], noise[2])
-        kernel_drift.smooth(smoother, columns, drift, scores)
-        gram = np.dot(columns.T, scores)
-        for a in range(size):
-            for b in range(size):
-                matrix[a, b] = gram[a, b] * sd[a] * sd[b]
-            matrix[a, a] += 1.0
-            mean[a] = gram[a, size] * sd[a]
-        value -= (lapack.cholesky(matrix) + gram[size, size]) / 2
-        lapack.solve_lower(matrix, mean)
-        for a in range(size):
-            value += mean[a] * mean[a] / 2
-            mean[a] += weights[place + a] if len(weights) else 0.0
-        lapack.solve_upper(matrix, mean)
-        if len(weights):
+        sd = own[3:]
+        for j in range(count):
+            own[0, j], own[1, j], own[2, j] = (
+                links.variance[first + j],
+                links.drift_variance[first + j],
+                links.timescale[first + j],
+            )
             for a in range(size):
-                weights[place + a] = mean[a] * sd[a]
+                sd[a, j] = links.weight_sd[place + j * size + a]
+        noise, values = (load(own, 0), load(own, WIDTH), load(own, 2 * WIDTH)), data.values[batch]
+        part, gram = kernel_drift.cross_products(filtered, regressors, values, data.present[batch], data.gaps, noise)
+        # The readings come last. Their pivot is the residual sum of squares, plus the 1 that keeps it positive.
+        matrix, log_determinant = batched.zeros(size + 1, size + 1, WIDTH), lanes.zeros(WIDTH)
+        for a in range(size + 1):
+            for b in range(a + 1):
+                entry = load(gram, at(gram, a, b)) * load(sd, a * WIDTH) * load(sd, b * WIDTH)
+                store(matrix, at(matrix, a, b), entry + 1.0 * (a == b))
+        if len(weights):
+            for j in range(count):
+                _draw(matrix[:, :, j], sd[:, j], weights[place + j * size : place + (j + 1) * size])
             continue
+        batched.invert(matrix, log_determinant)
+        pivot = 1.0 / load(matrix, at(matrix, size, size))
+        value += lanes.total(part - (load(log_determinant, 0) - log(pivot) + pivot - 1.0) * 0.5)
 
         # The residuals are the columns times (-weights, 1), and `moment` is that vector's second moment.
-        covariance = lapack.inverse(matrix)
-        for a in range(size):
-            d_links.weight_sd[place + a] = (mean[a] * mean[a] + covariance[a, a] - 1) / sd[a]
-            moment[a, size] = moment[size, a] = -mean[a] * sd[a]
-            for b in range(size):
-                moment[a, b] = (covariance[a, b] + mean[a] * mean[b]) * sd[a] * sd[b]
-        moment[size, size] = 1.0
-        kernel_drift.smooth(smoother, np.dot(columns, moment), other_drift, other_scores)
-        for at in range(0, width * wide, WIDTH):
-            accumulate(d_columns, at, -load(other_scores, at))
-        d_noise = kernel_drift.noise_gradient(smoother, data.gaps, (drift, other_drift), (scores, other_scores))
-        d_links.variance[j], d_links.drift_variance[j] = d_noise[0] / noise[0], d_noise[1] / noise[1]
-        d_links.timescale[j] = d_noise[2] / (noise[2] * noise[2])
-    return value, lapack.transpose(d_columns)
+        moment = gram
+        for a in range(size + 1):
+            along = load(matrix, at(matrix, size, a)) * pivot * (pivot - 1.0)
+            for b in range(size + 1):
+                entry = load(matrix, at(matrix, a, b)) + along * load(matrix, at(matrix, size, b))
+                store(moment, at(moment, a, b), entry * load(sd, a * WIDTH) * load(sd, b * WIDTH))
+        d_noise = kernel_drift.gradient(filtered, regressors, values, data.gaps, noise, moment, d_regressors)
+        for k, slope in enumerate(d_noise):
+            store(own, k * WIDTH, slope)
+        for j in range(count):
+            d_links.variance[first + j], d_links.drift_variance[first + j] = own[0, j], own[1, j]
+            d_links.timescale[first + j] = own[2, j]
+            for a in range(size):
+                d_links.weight_sd[place + j * size + a] = (moment[a, a, j] / sd[a, j] ** 2 - 1) / sd[a, j]
+        for k in range(3):
+            store(own, k * WIDTH, 1.0)
+    d_basis = np.empty((functions, width))
+    for t in range(width):
+        for a in range(functions):
+            d_basis[a, t] = lanes.total(load(d_regressors, at(d_regressors, t, a)))
+    return value, d_basis
+
+
+@inlined
+def _draw(augmented: np.ndarray, sd: np.ndarray, normals: np.ndarray) -> None:
+    """Turn standard normals into one channel's weights, from the lower triangle of its regression."""
+    size = len(normals)
+    precision, mean = np.empty((size, size)), np.empty(size)
+    for a in range(size):
+        mean[a] = augmented[size, a]
+        for b in range(a + 1):
+            precision[b, a] = augmented[a, b]
+    lapack.cholesky(precision)
+    lapack.solve_lower(precision, mean)
+    for a in range(size):
+        mean[a] += normals[a]
+    lapack.solve_upper(precision, mean)
+    for a in range(size):
+        normals[a] = mean[a] * sd[a]

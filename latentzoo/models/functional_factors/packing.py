@@ -1,11 +1,13 @@
 """The data as the kernel takes them. Rows run along the last axis, padded with empty ones."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from latentzoo.models.functional_factors.design import Design, Series
 from latentzoo.numerics import lanes
+from latentzoo.numerics.lanes import WIDTH
 
 
 class FunctionalData(NamedTuple):
@@ -17,13 +19,14 @@ class FunctionalData(NamedTuple):
     waves: np.ndarray
     covariates: np.ndarray
     values: np.ndarray
-    """(channels, rows), 0 where missing."""
+    """(batches, rows, lanes), 0 where missing. A batch holds up to eight channels of one group."""
     present: np.ndarray
+    batch_edges: np.ndarray
     channel_edges: np.ndarray
     input_edges: np.ndarray
     basis_edges: np.ndarray
     weight_edges: np.ndarray
-    """(groups + 1): where each group's channels, inputs, basis functions and weights begin."""
+    """(groups + 1): where each group's batches, channels, inputs, basis functions and weights begin."""
     orders: np.ndarray
     """(basis functions, 3)"""
     boundary: np.ndarray
@@ -31,12 +34,21 @@ class FunctionalData(NamedTuple):
 
 def pack(design: Design, series: Series) -> FunctionalData:
     groups, terms = design.groups, len(design.predictors.terms)
-    values = lanes.padded_rows(series.values[:, np.concatenate([group.channels for group in groups])], np.nan)
+    batches = [np.split(g.channels, range(WIDTH, len(g.channels), WIDTH)) for g in groups]
+    values = np.full((sum(map(len, batches)), lanes.padded(len(series.values)), WIDTH), np.nan)
+    for own, channels in zip(values, chain(*batches)):
+        own[: len(series.values), : len(channels)] = series.values[:, channels]
     sizes = [
-        [len(g.channels), g.basis.inputs, len(g.basis.orders), len(g.channels) * (len(g.basis.orders) + terms)]
-        for g in groups
+        [
+            len(own),
+            len(g.channels),
+            g.basis.inputs,
+            len(g.basis.orders),
+            len(g.channels) * (len(g.basis.orders) + terms),
+        ]
+        for g, own in zip(groups, batches)
     ]
-    channel_edges, input_edges, basis_edges, weight_edges = np.cumsum([[0] * 4, *sizes], axis=0).T.copy()
+    batch_edges, channel_edges, input_edges, basis_edges, weight_edges = np.cumsum([[0] * 5, *sizes], axis=0).T.copy()
     return FunctionalData(
         series.lags.distances,
         series.lags.kind,
@@ -45,6 +57,7 @@ def pack(design: Design, series: Series) -> FunctionalData:
         lanes.padded_rows(series.covariates),
         np.nan_to_num(values),
         1.0 * ~np.isnan(values),
+        batch_edges,
         channel_edges,
         input_edges,
         basis_edges,
