@@ -17,7 +17,7 @@ from benchmarks.harness import markdown
 from latentzoo.models.functional_factors import design
 
 NAMES = ["lengthscale", "sigma", "path"]
-CASES = {"not monotone": ({}, 12), "not monotone, with drift": ({"drift": 0.3}, 6), "monotone": ({"monotone": True}, 4)}
+CASES = {"not monotone": ({}, 10), "not monotone, with drift": ({"drift": 0.3}, 5), "monotone": ({"monotone": True}, 2)}
 
 
 def speed():
@@ -129,37 +129,3 @@ def _at_size(n):
 def scaling():
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         return markdown(pool.map(_at_size, (500, 1500, 5000)))
-
-
-def weather():
-    hours = lz.datasets.load("weather").query("month == 6 and day <= 14")
-    data = hours.pivot(index="time_hour", columns="origin", values=["temp", "dewp", "humid"])
-    data = data.set_axis(["_".join(pair) for pair in data.columns], axis=1).reset_index()
-    model = lz.FunctionalFactors(
-        {"warmth": ["temp_*", "humid_*"], "moisture": ["dewp_*", "humid_*"]}, "time_hour", season="1D"
-    )
-    fit = harness.quiet_fit(model, data, 1, cores=None)
-    fit.save(harness.RESULTS / "weather.nc")
-
-    def vapour_pressure(fahrenheit):
-        celsius = (fahrenheit - 32) / 1.8
-        return np.exp(17.625 * celsius / (243.04 + celsius))
-
-    smooth, gaps = fit.predict(), []
-    for airport in hours["origin"].unique():
-        magnus = 100 * vapour_pressure(smooth[f"dewp_{airport}"]) / vapour_pressure(smooth[f"temp_{airport}"])
-        gaps.append(f"{airport} {np.sqrt(np.mean((smooth[f'humid_{airport}'] - magnus) ** 2)):.1f}")
-    return (
-        f"{harness.outcome(fit)}\n\nThe humidity surfaces against the Magnus formula, applied to the "
-        "fitted temperature and dew "
-        "point along the path (root mean square, in points of humidity, whose sd is "
-        f"{hours['humid'].std():.0f}): {', '.join(gaps)}."
-    )
-
-
-def sensors():
-    data = harness.reference("epa_collocated_sensors_hourly.csv")
-    model = lz.FunctionalFactors({name: [f"{name}_?", f"ref_{name}"] for name in ("no2", "o3", "pm25", "temp")}, "time")
-    fit = harness.quiet_fit(model, data, 1, cores=None)
-    fit.save(harness.RESULTS / "sensors.nc")
-    return harness.outcome(fit)

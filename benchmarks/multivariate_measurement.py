@@ -14,7 +14,12 @@ from benchmarks.harness import markdown
 from latentzoo.identification import align, congruence
 
 NAMES = ["loading", "error_sd"]
-LAWS = ("normal", "exponential", "t")
+LAWS = {
+    "normal": {},
+    "exponential": {"errors": "exponential"},
+    "t": {"errors": "t"},
+    "t, with Weibull factors": {"errors": "t", "sources": "weibull"},
+}
 
 
 def speed():
@@ -44,29 +49,25 @@ def _error(estimate, truth):
     return np.sqrt(1 - _cosines(estimate, truth) ** 2).mean()
 
 
-def _judge(model, example, seed, draws=None):
-    fit, truth = harness.quiet_fit(model, example.data, seed, draws=draws), example.truth["loading"]
-    draws = fit.result.values("loading")
-    order, sign = align(draws.mean(axis=0), truth)
-    lower, upper = np.quantile(draws[..., order] * sign, [0.025, 0.975], axis=0)
+def _ours(settings, seed):
+    example = lz.simulate("multivariate-measurement", seed=seed, **settings)
+    fit, truth = harness.quiet_fit(example.model, example.data, seed), example.truth["loading"]
+    estimate, covered = (
+        fit.result.values("loading").mean(axis=0),
+        harness.errors(fit.model.errors(fit.result, example.truth)),
+    )
     return {
-        "recovered": fit.converged and _cosines(draws.mean(axis=0), truth).min() >= 0.95,
-        "coverage": np.mean((lower < truth) & (truth < upper)),
-        "latentzoo": _error(draws.mean(axis=0), truth),
-        "flagged": any(finding.name != "convergence" for finding in fit.check().problems),
+        "recovered": fit.converged and _cosines(estimate, truth).min() >= 0.95,
+        "coverage": covered["loading"]["covered"],
+        "latentzoo": _error(estimate, truth),
     }
 
 
-def _ours(settings, seed, draws=None):
-    example = lz.simulate("multivariate-measurement", seed=seed, **settings)
-    return _judge(example.model, example, seed, draws)
-
-
-def _peers(errors, seed):
+def _peers(settings, seed):
     from sklearn.decomposition import FastICA
     from tensorly.decomposition import parafac
 
-    example = lz.simulate("multivariate-measurement", errors=errors, seed=seed)
+    example = lz.simulate("multivariate-measurement", seed=seed, **settings)
     values, truth = (example.data - example.data.mean()).to_numpy(), example.truth["loading"]
     blocks = np.split(values, 3, axis=1)
     tensor = np.einsum("ni,nj,nk->ijk", *blocks) / len(values)
@@ -96,9 +97,9 @@ def accuracy():
     if not (find_spec("sklearn") and find_spec("tensorly")):
         raise harness.Absent("scikit-learn and tensorly are not installed: uv sync --group peers")
     tables, rows = {}, []
-    for errors in LAWS:
-        ours = harness.study(f"measurement-{errors}", partial(_ours, {"errors": errors}), 10)
-        peers = harness.study(f"measurement-peers-{errors}", partial(_peers, errors), 10)
+    for errors, settings in LAWS.items():
+        ours = harness.study(f"measurement-{errors}", partial(_ours, settings), 13)
+        peers = harness.study(f"measurement-peers-{errors}", partial(_peers, settings), 13)
         tables[errors] = ours.join(peers.drop(columns=["seed", "error"]))
     for errors, ours in (tables | {"all": pd.concat(tables.values())}).items():
         medians = ours[["latentzoo", "`moment_loadings`", "`parafac`", "FastICA"]].median()
@@ -109,21 +110,6 @@ def accuracy():
         }
         ratio = medians["latentzoo"] / medians[["`parafac`", "FastICA"]].min()
         rows.append(row | medians.map("{:.3f}".format).to_dict() | {"ours / best peer": f"{ratio:.2f}"})
-    return markdown(rows)
-
-
-def large():
-    rows = []
-    for errors in LAWS:
-        task = partial(_ours, {"errors": errors, "n": 50_000, "factors": 2}, draws=250)
-        table = harness.study(f"measurement-large-{errors}", task, 10)
-        rows.append(
-            {
-                "errors": errors,
-                "loading error": f"{table['latentzoo'].median():.4f}",
-                "coverage": harness.pooled_rate(table["coverage"]),
-            }
-        )
     return markdown(rows)
 
 
@@ -141,33 +127,45 @@ def choice():
     )
 
 
-def _form(settings, plain, seed):
+def _surveyed(example, rng):
+    """Clusters of ten share half the variance of their errors, and rows are kept by the size of one error."""
+    rows, data = np.arange(len(example.data)), example.data.copy()
+    noise = rng.normal(0, 0.35, (len(rows) // 10, 12))[rows // 10]
+    data[example.model.columns] += noise
+    chance = 0.25 + 0.75 * (example.truth["f1"] * noise[:, 0] < 0)
+    data = data.assign(weight=1 / chance, site=rows // 10)[rng.random(len(rows)) < chance]
+    return replace(example.model, weights="weight", cluster="site"), data
+
+
+def _form(settings, seed, is_survey=False):
     example = lz.simulate("multivariate-measurement", seed=seed, **settings)
-    model = replace(example.model, correlated=False, link="linear") if plain else example.model
-    return _judge(model, example, seed, draws=150)
+    model, data = _surveyed(example, np.random.default_rng([seed, 1])) if is_survey else (example.model, example.data)
+    fit = harness.quiet_fit(model, data, seed)
+    errors = fit.model.errors(fit.result, example.truth)
+    errors = {name: errors[name] for name in ("loading", "slope", "factor_coef") if name in errors}
+    if model.correlated:
+        errors["factor_correlation"] = abs(fit.result.values("factor_correlation")) - settings["correlation"]
+    if model.outcome:
+        slopes = fit.table("slopes")
+        strong = np.argmax(abs(slopes["mean"]))
+        sign = np.sign(slopes["mean"][strong])
+        errors["the slope that is not zero"] = sign * fit.result.values("slope")[:, strong] - settings["slope"]
+        errors["the same on scores"] = fit.result.rng().normal(
+            sign * slopes["naive"][strong] - settings["slope"], slopes["sd"][strong], 999
+        )
+    return {"converged": fit.converged, **harness.errors(errors)}
 
 
 def forms():
-    rows = []
-    for name, settings in {
-        "correlated": {"factors": 3, "correlation": 0.4},
-        "monotone": {"factors": 2, "n": 1000, "monotone": True},
-    }.items():
-        for plain in (False, True):
-            table = harness.study(f"measurement-{name}-{plain=}", partial(_form, settings, plain), 3)
-            row = {
-                "truth": name,
-                "fitted as": "plain" if plain else name,
-                "loading error": f"{table['latentzoo'].median():.3f}",
-            }
-            rows.append(
-                row
-                | {
-                    "coverage": harness.pooled_rate(table["coverage"]),
-                    "a check fails": f"{table['flagged'].sum()}/{len(table)}",
-                }
-            )
-    return markdown(rows)
+    regression = {"factors": 2, "width": 3, "noise": 1.5, "slope": 0.5, "shift": 0.5}
+    studies = {
+        "three correlated factors": partial(_form, {"factors": 3, "correlation": 0.4}),
+        "a covariate and an outcome": partial(_form, regression),
+        "weights and clusters": partial(_form, {"factors": 2}, is_survey=True),
+        "50,000 rows, skewed errors": partial(_form, {"factors": 2, "n": 50_000, "errors": "exponential"}),
+        "monotone": partial(_form, {"factors": 2, "n": 1000, "monotone": True}),
+    }
+    return harness.error_table("measurement", {title: (task, 50) for title, task in studies.items()})
 
 
 def biopsies():

@@ -8,7 +8,7 @@
 import numpy as np
 import pandas as pd
 from scipy.stats import special_ortho_group
-from teaching import DRAWS, panels, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, interval, panels, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 from latentzoo.identification import align, congruence, most_factors
@@ -40,7 +40,7 @@ rotated = true @ special_ortho_group.rvs(factors, random_state=1)
 
 
 def third_moments(loading):
-    """E[a_i b_j c_k], if each factor has a skew of 1."""
+    """E[a_i b_j c_k], if each factor had a skew of 1."""
     return np.einsum("if,jf,kf->ijk", *np.split(loading, 3))
 
 
@@ -137,6 +137,34 @@ show(
 
 # %%
 show(fit.plot("densities"))
+
+# %% [markdown]
+# ## Fit, on earnings
+#
+# Hu's application splits earnings into a permanent part and transitory shocks. Shocks persist for a year or two, so
+# neighbouring years share errors. We make three blocks of a seven-year panel, and leave a year out between them.
+
+# %%
+panel = lz.datasets.load("earnings")
+people = panel.query("year == 1976").set_index("id")[["education", "experience", "gender", "ethnicity"]]
+people = people.join(np.log(panel.pivot(index="id", columns="year", values="wage")).add_prefix("wage"))
+waves = {"early": ["wage1976", "wage1977"], "middle": ["wage1979"], "late": ["wage1981", "wage1982"]}
+permanent = lz.MultivariateMeasurement(waves, covariates=["education", "experience", "gender", "ethnicity"])
+earnings = lz.fit(permanent, people, seed=1, draws=DRAWS)
+show(earnings.answer(), earnings.plot("effects"), verdict(earnings))
+
+# %% tags=["hide"]
+summary = earnings.summary()
+loading, schooling = summary.loc["loading[wage1979, f1]", "mean"], summary.loc["factor_coef[education, f1]"]
+show(
+    f"The one factor is permanent earnings. One sd of it is {loading:.2f} in log wages in 1979, so a year of "
+    "schooling, "
+    f"worth {interval(schooling)} sds, goes with wages that are {np.expm1(loading * schooling['mean']):.0%} higher for "
+    "good. The shocks of 1981 and 1982 correlate "
+    f"{interval(summary.loc['error_correlation[wage1981 with wage1982]'])}: "
+    "had each year been a block of its own, that would have passed for permanent.",
+    f"*Data: {panel.attrs['credit']}*",
+)
 
 # %% [markdown]
 # ## Fit, on biopsies

@@ -32,6 +32,7 @@ FORMS = {
         {"n": 300, "outcomes": 8, "domains": 2, "predictors": 2, "mixed": True, "related": 0.4, "missing": 0.05},
     ),
     "groups": ("ideal-point", {"n": 400, "items": 6, "correlation": 0.4, "gap": 0.4, "moderation": 0.2}),
+    "regression": ("multivariate-measurement", {"n": 600, "factors": 2, "width": 3, "slope": 0.4, "shift": 0.4}),
     "exploratory": ("ideal-point", {"n": 600, "items": 8, "traits": 2, "categories": 3, "trait_correlation": 0.3}),
     "keyed": ("ideal-point", {"n": 400, "items": 6, "missing": 0.05}),
     "surveyed": ("grouped-outcomes", {"n": 300, "outcomes": 4, "domains": 1, "predictors": 1}),

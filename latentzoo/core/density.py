@@ -47,9 +47,11 @@ class Density:
         self._edges = np.cumsum([0, *(p.size for p in target.parameters)])
         self.size = int(self._edges[-1])
         tape = Tape(self.size)
-        free = self._sheared(tape.inputs, 1 if prior else 0)
+        moved = self._pieces(tape.inputs)
+        free = moved | target.coordinates.forward(moved) if prior else moved
         point = {p.name: p.constrain(free[p.name]) if prior else free[p.name] for p in target.parameters}
-        log_prior = sum(p.log_density(free[p.name], point) for p in target.parameters) if prior else 0.0
+        terms = (p.log_density(free[p.name], point) for p in target.parameters)
+        log_prior = sum(terms, target.coordinates.log_jacobian(moved)) if prior else 0.0
         natural: Any = target.natural(point) if likelihood else ()
         entry: list[int] = []
         if likelihood:
@@ -90,19 +92,18 @@ class Density:
 
     def flatten(self, point: Point) -> np.ndarray:
         """theta at a point."""
-        theta = np.concatenate([p.unconstrain(np.ravel(point[p.name])) for p in self.target.parameters])
-        return np.concatenate([piece.ravel() for piece in self._sheared(theta, -1).values()])
+        free = {p.name: p.unconstrain(np.reshape(point[p.name], p.shape)) for p in self.target.parameters}
+        return np.concatenate([np.ravel(piece) for piece in (free | self.target.coordinates.back(free)).values()])
 
     def unflatten(self, theta: np.ndarray) -> Draws:
         """The parameters at theta, which may have leading axes."""
-        free = self._sheared(theta, 1)
+        free = self._pieces(theta)
+        free |= self.target.coordinates.forward(free)
         return {p.name: p.constrain(free[p.name]) for p in self.target.parameters}
 
-    def _sheared(self, theta: np.ndarray, direction: int) -> Point:
+    def _pieces(self, theta: np.ndarray) -> Point:
         spans = zip(self.target.parameters, pairwise(self._edges))
-        free = {p.name: theta[..., start:end].reshape(theta.shape[:-1] + p.shape) for p, (start, end) in spans}
-        shifts = self.target.shear(free) if self.target.shear and direction else {}
-        return free | {name: free[name] + direction * shift for name, shift in shifts.items()}
+        return {p.name: theta[..., start:end].reshape(theta.shape[:-1] + p.shape) for p, (start, end) in spans}
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import wraps
+from functools import partial, wraps
 from itertools import product
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,12 +27,18 @@ type Draws = dict[str, np.ndarray]
 """Points stacked along a first axis, one chain after another."""
 
 
+def no_factor(point: Any) -> float:
+    return 0.0
+
+
 @dataclass(frozen=True)
 class Sandwich:
     """Marks a target as a pseudo-posterior whose spread the sandwich must correct."""
 
     cluster_totals: Callable[[Point, Point], np.ndarray]
     """The weighted log-likelihood of each independent cluster, at a point near the second, which is the mode."""
+    prior_factor: Callable[[Point], Any] | None = None
+    """The part of the target's `log_factor` that is no likelihood, if that is not all of it."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +52,38 @@ class Approximation:
 
 
 @dataclass(frozen=True)
+class Coordinates:
+    """A change of variables that straightens a curved ridge between several parameters.
+
+    Each function takes all parameters, unconstrained, with any leading axes, and returns those that it changes.
+    """
+
+    forward: Callable[[Point], Point]
+    """From what the sampler moves. It is traced."""
+    back: Callable[[Point], Point]
+    log_jacobian: Callable[[Point], Any] = no_factor
+    """Of `forward`."""
+
+    @classmethod
+    def sheared(cls, shifts: Callable[[Point], Point]) -> Self:
+        """For shifts that do not change their own values."""
+
+        def moved(free: Point, sign: int) -> Point:
+            return {name: free[name] + sign * shift for name, shift in shifts(free).items()}
+
+        return cls(partial(moved, sign=1), partial(moved, sign=-1))
+
+
+AS_THEY_ARE = Coordinates(dict, dict)
+
+
+@dataclass(frozen=True)
 class Paths:
     """Marks a target's last parameter as latent paths, of shape (rows, factors). See `likelihoods/paths.py`."""
 
     processes: Callable[[Point], np.ndarray]
     """Of the sources, for a traced point or for draws."""
     linearised: Callable[[Draws], Linearised]
-
-
-def no_factor(point: Any) -> float:
-    return 0.0
 
 
 def packed(natural: Any) -> Any:
@@ -81,10 +109,7 @@ class Target:
     """Where the search for the mode begins."""
     log_factor: Callable[[Point], Any] = no_factor
     """Any part of the log-density beyond the priors and the kernel. It is traced too."""
-    shear: Callable[[Point], Point] | None = None
-    """Straightens a curved ridge: shifts of some unconstrained parameters, as traced functions of them all. The shifts
-    must not change their own values, so that they keep volumes.
-    """
+    coordinates: Coordinates = AS_THEY_ARE
     use_mode: bool = True
     """False if the mode says little about the posterior's shape. nutpie then adapts from the first start."""
     sandwich: Sandwich | None = None

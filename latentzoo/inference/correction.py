@@ -35,7 +35,7 @@ def corrected(
         if step @ step < 1:
             mode = replace(mode, whitening=mode.whitening._replace(center=mode.whitening.theta(step)))
             break
-        mode, nodes = polish(density, mode.height, mode.whitening.center), needed
+        mode, nodes = polish(density, mode.whitening.center), needed
 
     z = rng.standard_normal(density.size)
     there = Density(approximation.corrected(density.unflatten(mode.whitening.theta(z)), nodes))
@@ -53,8 +53,8 @@ def corrected(
         # What is left now is of third order, and so moves the means by a fraction of its size.
         if (error := error_of(density)) > 2 * TOLERANCE:
             message = f"Propagation was off by {error:.1g} in the log-likelihood, so latents are summed over nodes."
-            return polish(exact, mode.height, whitening.center), Finding("integration", True, message)
-        mode = polish(density, mode.height, whitening.center)
+            return polish(exact, whitening.center), Finding("integration", True, message)
+        mode = polish(density, whitening.center)
     message = f"Corrected expectation propagation is within {error:.1g} of the exact log-likelihood."
     return replace(mode, density=density), Finding("integration", True, message)
 

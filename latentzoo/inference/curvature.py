@@ -42,8 +42,12 @@ def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
     """
     split = density.dense
     leading = precision(lambda at: density(np.concatenate([at, theta[split:]]))[1][:split], theta[:split])
-    covariance, definite = _invert(leading)
-    return Whitening.from_covariance(theta, covariance), definite
+    try:
+        covariance = scipy.linalg.cho_solve(scipy.linalg.cho_factor(leading), np.eye(split))
+        return Whitening.from_covariance(theta, covariance), True
+    except np.linalg.LinAlgError:
+        curvatures, directions = np.linalg.eigh(leading)
+        return Whitening.from_covariance(theta, directions / abs(curvatures).clip(1, 1e12) @ directions.T), False
 
 
 def widened(whitening: Whitening, theta: np.ndarray) -> Whitening:
@@ -61,12 +65,3 @@ def precision(gradient: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> n
     here = gradient(at)
     columns = np.array([here - gradient(at + step) for step in STEP * np.eye(len(at))]) / STEP
     return (columns + columns.T) / 2
-
-
-def _invert(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The inverse, and whether the matrix is positive definite. If not, of its nearest usable relative."""
-    try:
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix), np.eye(len(matrix))), True
-    except np.linalg.LinAlgError:
-        curvatures, directions = np.linalg.eigh(matrix)
-        return directions / np.maximum(abs(curvatures), 1.0) @ directions.T, False

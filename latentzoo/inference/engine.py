@@ -186,21 +186,26 @@ class _Engine:
             return None
         starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
         chains = None
-        for _ in range(3):
+        for attempt in range(MOST_RUNS):
             with self.display.stage(
                 f"Sampling {len(starts)} x {draws} draws", len(starts), split.WARMUP + draws
             ) as advance:
                 more = split.run_chains(whitened, starts, steps, draws, self.spread, self.rng, advance)
             if split.is_stuck(more):
-                break
+                if steps == split.STEPS[-1] or attempt:
+                    break
+                steps, starts = split.STEPS[split.STEPS.index(steps) + 1], whitened.whitening.z(more.theta[:, -1])
+                continue
             chains = chains.followed_by(more) if chains else more
             found, convergence = self._judge(design, density, mode, review, chains)
             if convergence.ok:
                 return found
-            done, starts = chains.theta.shape[1], whitened.whitening.z(chains.theta[:, -1])
-            draws = min(100 * math.ceil(max(1.3 * convergence.shortfall - 1, 0.5) * done / 100), most - done)
-            if convergence.shortfall * steps > 14 or not draws:
+            done, flat = chains.theta.shape[1], chains.theta.reshape(-1, density.size)
+            draws = min(100 * math.ceil(min(max(1.3 * convergence.shortfall - 1, 0.5), 2) * done / 100), most - done)
+            if convergence.shortfall * steps > (14 if attempt else 40) or not draws:
                 break
+            whitened = density.whitened(widened(whitened.whitening._replace(center=flat.mean(axis=0)), flat))
+            starts = whitened.whitening.z(chains.theta[:, -1])
         return None
 
     def _judge(

@@ -1,7 +1,7 @@
 """Find the modes of a posterior, and the Gaussian around each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.optimize
 
 from latentzoo.core.density import Density
-from latentzoo.core.records import Point, stack
+from latentzoo.core.records import AS_THEY_ARE, Point, stack
 from latentzoo.inference.curvature import Averaged, gaussian_at
 from latentzoo.inference.transport import Transported
 from latentzoo.numerics.whitening import Whitening
@@ -38,10 +38,13 @@ class Peak(NamedTuple):
 
 def find_modes(density: Density, spread: Callable = map, advance: Callable | None = None) -> list[Mode]:
     """The distinct modes that the target's starts lead to, regular ones first, by Laplace mass."""
-    peaks = []
-    for number, peak in enumerate(
-        spread(partial(_settle if density.target.paths else _peak, density), density.target.starts)
-    ):
+    target, peaks = density.target, []
+    if target.paths:
+        climb = partial(_settle, density)
+    else:
+        has_own = target.coordinates is not AS_THEY_ARE
+        climb = partial(_peak, density, Density(replace(target, coordinates=AS_THEY_ARE)) if has_own else density)
+    for number, peak in enumerate(spread(climb, target.starts)):
         peaks.append(peak)
         if advance:
             advance(number, 1)
@@ -51,7 +54,7 @@ def find_modes(density: Density, spread: Callable = map, advance: Callable | Non
         # Relabellings have the same height, and no volume makes up for a very low one.
         if distinct[-1].height - peak.height > 0.02 and peaks[0].height - peak.height < reach:
             distinct.append(peak)
-    modes = spread(lambda peak: (_around_paths if density.target.paths else polish)(*peak), distinct)
+    modes = spread(_around_paths if target.paths else lambda peak: polish(density, peak.theta), distinct)
     return sorted(modes, key=lambda mode: (not mode.regular, -mode.log_mass))
 
 
@@ -85,8 +88,10 @@ def _climb(density: Density, start: np.ndarray, steps: int = 1000) -> tuple[floa
     return -result.fun, result.x
 
 
-def _peak(density: Density, start: Point) -> Peak:
-    return Peak(density, *_climb(density, density.flatten(start)))
+def _peak(density: Density, plain: Density, start: Point) -> Peak:
+    """A target's own coordinates suit the posterior's bulk. Far from it, the `plain` ones have fewer cliffs."""
+    height, theta = _climb(plain, plain.flatten(start))
+    return Peak(density, height, theta if plain is density else density.flatten(plain.unflatten(theta)))
 
 
 def _settle(plain: Density, point: Point) -> Peak:
@@ -110,16 +115,17 @@ def _over_paths(density: Density) -> Averaged:
     return Averaged(density, np.array([z, -z]))
 
 
-def _around_paths(density: Density, height: float, theta: np.ndarray) -> Mode:
+def _around_paths(peak: Peak) -> Mode:
+    density, height, theta = peak
     return Mode(density, height, gaussian_at(_over_paths(density), theta)[0], regular=bool(height > -1e29))
 
 
-def polish(density: Density, height: float, theta: np.ndarray) -> Mode:
+def polish(density: Density, theta: np.ndarray) -> Mode:
     """Climb on in whitened coordinates until a Newton step would gain nothing."""
     for _ in range(4):
         whitening, definite = gaussian_at(density, theta)
         whitened = density.whitened(whitening)
-        gradient = whitened(np.zeros(density.size))[1]
+        height, gradient = whitened(np.zeros(density.size))
         if gradient @ gradient < 0.02:
             return Mode(density, height, whitening, definite and height > -1e30)
         height, z = _climb(whitened, np.zeros(density.size))

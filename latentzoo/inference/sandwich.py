@@ -1,5 +1,7 @@
 """Give a weighted, clustered or approximate likelihood's posterior the spread of the sandwich estimator."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from latentzoo.core.density import Density
@@ -26,7 +28,9 @@ def adjust(
     scores = np.array([totals(step) - totals(-step) for step in 1e-2 * axes]) / 2e-2
     scores -= scores.mean(axis=1, keepdims=True)
     clusters = scores.shape[1]
-    priors = Density(density.target, likelihood=False)
+    priors = Density(
+        replace(density.target, log_factor=sandwich.prior_factor or density.target.log_factor), likelihood=False
+    )
     prior = _power(axes @ precision(lambda at: priors(at)[1], gaussian.center) @ axes.T, 1.0)
     stretch = _power(scores @ scores.T * clusters / (clusters - 1) + prior, 0.5)
     z = gaussian.z(theta)

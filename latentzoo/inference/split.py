@@ -17,7 +17,7 @@ from latentzoo.core.workers import stop_if_interrupted
 from latentzoo.inference.nuts import Chains
 
 # The steps that a pilot tries, and the share of its proposals that must be accepted.
-STEPS = (1, 2, 4)
+STEPS = (1, 2, 4, 7)
 LEAST_ACCEPTANCE = 0.8
 PILOT = 24
 WARMUP = 20

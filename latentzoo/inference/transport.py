@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from latentzoo.core.density import Density
-from latentzoo.core.records import Draws, Point, no_factor
+from latentzoo.core.records import AS_THEY_ARE, Draws, Point, no_factor
 from latentzoo.inference.nuts import Chains
 from latentzoo.likelihoods import paths
 from latentzoo.priors import Parameter
@@ -30,7 +30,7 @@ class Transported(Density):
                 likelihood=paths.likelihood,
                 data=self._rows,
                 log_factor=no_factor,
-                shear=None,
+                coordinates=AS_THEY_ARE,
             )
         )
 
@@ -38,10 +38,10 @@ class Transported(Density):
     def dense(self) -> int:
         return self._leading + self._warps
 
-    def _coordinates(self, theta: np.ndarray) -> paths.Coordinates:
+    def _coordinates(self, theta: np.ndarray) -> paths.Whitened:
         point = self.plain.unflatten(theta[..., : self.plain.size])
         leading, warp, z = np.split(theta, [self._leading, self.dense], axis=-1)
-        return paths.Coordinates(leading, warp, z, self._processes(point))
+        return paths.Whitened(leading, warp, z, self._processes(point))
 
     def flatten(self, point: Point) -> np.ndarray:
         """With the paths at their conditional mean, whatever they were."""
@@ -49,7 +49,7 @@ class Transported(Density):
 
     def unflatten(self, theta: np.ndarray) -> Draws:
         each = zip(*map(np.ascontiguousarray, self._coordinates(theta.reshape(-1, self.size))))
-        found = [paths.likelihood(paths.Coordinates(*at), self._rows, True)[2] for at in each]
+        found = [paths.likelihood(paths.Whitened(*at), self._rows, True)[2] for at in each]
         return self.plain.unflatten(np.reshape(found, (*theta.shape[:-1], -1)))
 
     def recentred(self, chains: Chains) -> tuple["Transported", Chains]:

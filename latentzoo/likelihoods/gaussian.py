@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from latentzoo.compiler.jit import inlined
+from latentzoo.numerics import lanes, lapack
 from latentzoo.numerics.pairwise import distinct_rows
+from latentzoo.numerics.special import LOG_2PI
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,52 @@ class Patterns:
         filling, left = self.regress(precision, covariance, np.diag(covariance))
         weights = np.where(self.present[:, :, None], np.eye(len(covariance)) - precision / own[:, :, None], filling)
         return weights, np.where(self.present, 1 / own, left)
+
+
+class SortedRows(NamedTuple):
+    """For kernels: rows sorted by their pattern, each of which is padded to whole lanes."""
+
+    values: np.ndarray
+    """The columns, 0 where missing, and then any regressors."""
+    weight: np.ndarray
+    """0 for padding."""
+    edges: np.ndarray
+    present: np.ndarray
+    cross: np.ndarray
+    """Each pattern's weighted products of `values`."""
+
+
+def sort_rows(values: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -> tuple[SortedRows, np.ndarray]:
+    """Also returns the place of each row."""
+    patterns, both = Patterns.of(values), np.hstack([np.nan_to_num(values), regressors])
+    edges, place = np.cumsum([0, *map(lanes.padded, patterns.counts)]), np.empty(len(values), int)
+    for start, rows in zip(edges, patterns.rows):
+        place[rows] = start + np.arange(len(rows))
+    cells, weight = np.zeros((edges[-1], both.shape[1])), np.zeros(edges[-1])
+    cells[place], weight[place] = both, weights
+    cross = patterns.cross_products(both * np.sqrt(weights)[:, None])
+    return SortedRows(cells, weight, edges, 1.0 * np.ascontiguousarray(patterns.present), cross), place
+
+
+@inlined
+def add_to(to: np.ndarray, term: np.ndarray, factor: float) -> None:
+    for i in range(to.shape[0]):
+        for j in range(to.shape[1]):
+            to[i, j] += factor * term[i, j]
+
+
+@inlined
+def pattern_precision(covariance: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, float]:
+    """Of the present columns, with zeros for the others, and log|2 pi covariance|."""
+    matrix, constant = np.empty(covariance.shape), 0.0
+    for a in range(len(matrix)):
+        for b in range(len(matrix)):
+            matrix[a, b] = covariance[a, b] * present[a] * present[b]
+        matrix[a, a] += 1 - present[a]
+        constant += present[a] * LOG_2PI
+    constant += lapack.cholesky(matrix)
+    inverse = lapack.inverse(matrix)
+    for a in range(len(matrix)):
+        for b in range(len(matrix)):
+            matrix[a, b] = inverse[a, b] * present[a] * present[b]
+    return matrix, constant

@@ -1,359 +1,285 @@
-"""The likelihood of rows = a sum of independent discrete sources + normal noise, with the sources summed out.
+"""The likelihood of rows = coef @ regressors + loading @ latents + normal errors, where the latents follow a mixture of
+normals and are integrated out.
 
-Each source takes one of a few nodes, and each node adds a vector to the mean. All combinations share one
-covariance, so a row's exponent is a sum of one term for each source, and of a term for the combination
-that no row enters. Split the sources into two halves, and the sum over combinations is a matrix product.
-Where the noise is small, those terms are too large to exponentiate apart, and each combination is taken whole.
+A row tells about its latents only through its evidence h = loading' precision residuals, with the information
+loading' precision loading. Each component's log-density is quadratic in h, so all of them are one matrix product with
+the row's features: 1, h, and the products of its entries.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from latentzoo.compiler.jit import inlined, kernel
-from latentzoo.likelihoods.gaussian import Patterns
-from latentzoo.numerics import lanes, lapack
-from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
-from latentzoo.numerics.special import LOG_2PI, exp, log
+from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision
+from latentzoo.numerics import batched, lanes, lapack
+from latentzoo.numerics.batched import at as place
+from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
+from latentzoo.numerics.special import exp, log
 
-# Up to this size of the combinations' terms, whatever underflows is negligible.
-STEEPEST = 300.0
-
-
-class Rows(NamedTuple):
-    """Sorted by pattern of missing cells. Each pattern is padded to whole lanes."""
-
-    values: np.ndarray
-    """(rows / 8, columns, 8), 0 where missing."""
-    weight: np.ndarray
-    """1, or 0 for padding."""
-    edges: np.ndarray
-    """(patterns + 1)"""
-    present: np.ndarray
-    """(patterns, columns)"""
-    cross: np.ndarray
-    """(patterns, columns, columns)"""
+STRETCH = 16
 
 
 class Mixture(NamedTuple):
     covariance: np.ndarray
-    shifts: np.ndarray
-    """(sources x nodes, columns)"""
+    loading: np.ndarray
+    coef: np.ndarray
     log_weight: np.ndarray
-    """(sources, nodes)"""
+    location: np.ndarray
+    within: np.ndarray
+    """Components run along the last axis of these three, padded to whole lanes: (), (latents, 1), (latents,
+    latents).
+    """
 
 
-def pack(values: np.ndarray) -> tuple[Rows, np.ndarray]:
-    """Also returns the place of each row."""
-    patterns = Patterns.of(values)
-    edges, place = np.cumsum([0, *map(lanes.padded, patterns.counts)]), np.empty(len(values), int)
-    for start, rows in zip(edges, patterns.rows):
-        place[rows] = start + np.arange(len(rows))
-    cells, weight = np.zeros((edges[-1], values.shape[1])), np.zeros(edges[-1])
-    cells[place], weight[place] = np.nan_to_num(values), 1
-    blocks = np.ascontiguousarray(cells.reshape(-1, WIDTH, values.shape[1]).mT)
-    return Rows(
-        blocks, weight, edges, 1.0 * np.ascontiguousarray(patterns.present), patterns.cross_products(values)
-    ), place
+def pointwise(at: Mixture, rows: SortedRows) -> np.ndarray:
+    return likelihood(at, rows, 1)[2][0]
 
 
-def pointwise(at: Mixture, rows: Rows) -> np.ndarray:
-    return likelihood(at, rows, True)[2]
+def posterior(at: Mixture, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
+    """The mean (rows, latents) and covariance of each row's latents."""
+    found, latents = likelihood(at, rows, 2)[2][1:].T, at.loading.shape[1]
+    mean = found[:, :latents]
+    return mean, found[:, latents:].reshape(-1, latents, latents) - mean[:, :, None] * mean[:, None]
 
 
 @kernel
-def likelihood(at: Mixture, rows: Rows, by_row: bool = False) -> tuple[float, Mixture, np.ndarray]:
-    """The value, its gradient and, if `by_row`, each row's value."""
-    covariance, shifts, log_weight = at
-    each = np.empty(len(rows.weight) * by_row)
-    (sources, nodes), (every, columns) = log_weight.shape, shifts.shape
-    half = sources // 2
-    digits = _digits(0, half, nodes), _digits(half, sources, nodes)
-    value, d_covariance = 0.0, np.zeros((columns, columns))
-    d_shifts, d_log_weight = np.zeros((every, columns)), np.zeros((sources, nodes))
-    work = lanes.empty((2 * every + (len(digits[0]) + 1) * (len(digits[1]) + 2)) * WIDTH)
-    for g in range(len(rows.present)):
-        precision, constant = _precision(covariance, rows.present[g])
-        solved = np.dot(shifts, precision)
-        overlap, own = np.dot(solved, lapack.transpose(shifts)), np.empty(every)
-        for n in range(every):
-            own[n] = log_weight[n // nodes, n % nodes] - overlap[n, n] / 2
-        coupling, is_steep = _coupling(overlap, digits)
-        by_lane = lanes.zeros(coupling.size * WIDTH), lanes.zeros(every * columns * WIDTH)
-        value += _sum_rows(rows, g, solved, own, coupling, is_steep, digits, nodes, constant, work, by_lane, each)
-        if by_row:
-            _subtract_lengths(rows, g, precision, each)
-        counts, tilted = _totals(by_lane[0], len(coupling)), _totals(by_lane[1], every)
-        for i in range(0 if is_steep else len(counts)):
-            for j in range(counts.shape[1]):
-                counts[i, j] *= coupling[i, j]
+def likelihood(at: Mixture, rows: SortedRows, by_row: int = 0) -> tuple[float, Mixture, np.ndarray]:
+    """The value and its gradient. With `by_row` 1 also each row's value, and with 2 its latents' first two moments."""
+    (columns, latents), count = at.loading.shape, len(at.log_weight)
+    each = np.zeros(((by_row > 0) + (by_row > 1) * (latents + latents * latents), len(rows.weight) * (by_row > 0)))
+    prior, constant = at.within.copy(), lanes.zeros(count)
+    batched.invert(prior, constant)
+    pull = batched.product(prior, at.location)
+    for g in range(0, count, WIDTH):
+        length = load(constant, g)
+        for k in range(latents):
+            length += load(pull, k * count + g) * load(at.location, k * count + g)
+        store(constant, g, load(at.log_weight, g) - length * 0.5)
+    to_residuals = np.zeros((columns, rows.values.shape[1]))
+    for j in range(columns):
+        to_residuals[j, j] = 1.0
+        for a in range(at.coef.shape[1]):
+            to_residuals[j, columns + a] = -at.coef[j, a]
 
-        # The gradient is the expectation of the one with the nodes known.
-        together, count = _pair_counts(counts, digits, every), 0.0
-        for n in range(every):
-            d_log_weight[n // nodes, n % nodes] += together[n, n]
-            count += together[n, n] / sources
-        left = np.dot(together, shifts)
-        _add(left, tilted, -1.0)
-        _add(d_shifts, np.dot(left, precision), -1.0)
-        scatter = np.dot(lapack.transpose(shifts), left)
-        _add(scatter, np.dot(lapack.transpose(tilted), shifts), -1.0)
-        _add(scatter, rows.cross[g], 1.0)
-        _add(d_covariance, np.dot(np.dot(precision, scatter), precision), 0.5)
-        _add(d_covariance, precision, -count / 2)
+    value, moments = 0.0, batched.zeros(latents + 1, latents + 1, count)
+    d_covariance, d_loading, d_coef = np.zeros(at.covariance.shape), np.zeros(at.loading.shape), np.zeros(at.coef.shape)
+    for g in range(len(rows.present)):
+        precision, log_determinant = pattern_precision(at.covariance, rows.present[g])
+        solved = np.dot(precision, at.loading)
+        gain, exponents = _components(np.dot(at.loading.T, solved), prior, pull, constant)
+        sums, tilted = np.zeros((lanes.padded(len(exponents)), count)), np.zeros((latents, rows.values.shape[1]))
+        value += _sum_rows(rows, g, np.dot(solved.T, to_residuals), exponents, gain, sums, tilted, each)
+        second = _add_moments(sums, gain, moments)
+        if by_row:
+            _subtract_lengths(
+                rows, g, np.dot(to_residuals.T, np.dot(precision, to_residuals)), log_determinant, each[0]
+            )
+
+        # The gradient is the expectation of the one with the latents known.
+        with_data = np.dot(to_residuals, rows.cross[g])
+        scatter, with_latents = np.dot(with_data, to_residuals.T), np.dot(to_residuals, tilted.T)
         for a in range(columns):
             for b in range(columns):
-                value -= precision[a, b] * rows.cross[g, a, b] / 2
-    return value, Mixture(d_covariance, d_shifts, d_log_weight), each
+                value -= precision[a, b] * scatter[a, b] / 2
+        value -= second[latents, latents] * log_determinant / 2
+        add_to(with_data, np.dot(at.loading, tilted), -1.0)
+        add_to(d_coef, np.dot(precision, with_data)[:, columns:], 1.0)
+        add_to(scatter, np.dot(at.loading, with_latents.T), -1.0)
+        add_to(with_latents, np.dot(at.loading, second[:latents, :latents].copy()), -1.0)
+        add_to(scatter, np.dot(with_latents, at.loading.T), -1.0)
+        add_to(d_loading, np.dot(precision, with_latents), 1.0)
+        add_to(d_covariance, np.dot(np.dot(precision, scatter), precision), 0.5)
+        add_to(d_covariance, precision, -second[latents, latents] / 2)
+    d_log_weight, d_location, d_within = _prior_gradient(at, prior, moments)
+    return value, Mixture(d_covariance, d_loading, d_coef, d_log_weight, d_location, d_within), each
 
 
 @inlined
-def _add(to: np.ndarray, term: np.ndarray, factor: float) -> None:
-    for i in range(to.shape[0]):
-        for j in range(to.shape[1]):
-            to[i, j] += factor * term[i, j]
+def _feature(a: int, b: int) -> int:
+    """The place of the product of two entries of (h, 1)."""
+    return max(a, b) * (max(a, b) + 1) // 2 + min(a, b)
 
 
 @inlined
-def _digits(first: int, last: int, nodes: int) -> np.ndarray:
-    """(combinations, sources): the place in `shifts` of each source's node."""
-    combinations = 1
-    for _ in range(first, last):
-        combinations *= nodes
-    digits = np.empty((combinations, last - first), np.uint64)
-    for c in range(combinations):
-        rest = c
-        for s in range(first, last):
-            digits[c, s - first], rest = s * nodes + rest % nodes, rest // nodes
-    return digits
+def _components(
+    information: np.ndarray, prior: np.ndarray, pull: np.ndarray, constant: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each component the latents' mean is gain @ (h, 1), and their covariance the square part of the gain.
 
-
-@inlined
-def _precision(covariance: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, float]:
-    """Of the present columns, with zeros for the others, and log|2 pi covariance|."""
-    matrix, constant = np.empty(covariance.shape), 0.0
-    for a in range(len(matrix)):
-        for b in range(len(matrix)):
-            matrix[a, b] = covariance[a, b] * present[a] * present[b]
-        matrix[a, a] += 1 - present[a]
-        constant += present[a] * LOG_2PI
-    constant += lapack.cholesky(matrix)
-    inverse = lapack.inverse(matrix)
-    for a in range(len(matrix)):
-        for b in range(len(matrix)):
-            matrix[a, b] = inverse[a, b] * present[a] * present[b]
-    return matrix, constant
-
-
-@inlined
-def _coupling(overlap: np.ndarray, digits: tuple) -> tuple[np.ndarray, bool]:
-    """(combinations of the first half, of the second): exp(-the overlaps of all pairs of their nodes).
-
-    Also whether that is too steep. The exponents are then returned as they are.
+    Also the coefficients (features, components) of the log-densities.
     """
-    (first, second), is_steep = digits, False
-    flat, inner, row = (
-        lanes.zeros(lanes.padded(len(first) * len(second))),
-        np.zeros(len(second)),
-        np.empty(len(overlap)),
-    )
-    for j in range(len(second)):
-        for s in range(second.shape[1]):
-            for t in range(s):
-                inner[j] += overlap[second[j, s], second[j, t]]
-    for i in range(len(first)):
-        own = 0.0
-        row[:] = 0.0
-        for s in range(first.shape[1]):
-            own += row[first[i, s]]
-            for n in range(len(row)):
-                row[n] += overlap[first[i, s], n]
-        for j in range(len(second)):
-            entry = own + inner[j]
-            for s in range(second.shape[1]):
-                entry += row[second[j, s]]
-            flat[i * len(second) + j] = -entry
-            is_steep |= abs(entry) > STEEPEST
-    for at in range(0, 0 if is_steep else len(flat), WIDTH):
-        store(flat, at, exp(load(flat, at)))
-    return flat[: len(first) * len(second)].reshape(len(first), len(second)), is_steep
+    latents, _, count = prior.shape
+    covariance, log_determinant = batched.zeros(latents, latents, count), lanes.zeros(count)
+    for a in range(latents):
+        for b in range(a + 1):
+            for g in range(0, count, WIDTH):
+                store(covariance, place(prior, a, b) + g, load(prior, place(prior, a, b) + g) + information[a, b])
+    batched.invert(covariance, log_determinant)
+    mean, gain = batched.product(covariance, pull), batched.zeros(latents + 1, latents + 1, count)
+    exponents = np.empty((_feature(latents, latents) + 1, count))
+    for g in range(0, count, WIDTH):
+        length = -load(log_determinant, g)
+        for a in range(latents):
+            own = load(mean, a * count + g)
+            length += own * load(pull, a * count + g)
+            store(gain, place(gain, a, latents) + g, own)
+            store(exponents, _feature(latents, a) * count + g, own)
+            for b in range(latents):
+                entry = load(covariance, place(prior, a, b) + g)
+                store(gain, place(gain, a, b) + g, entry)
+                store(exponents, _feature(a, b) * count + g, entry * (0.5 if a == b else 1.0))
+        store(gain, place(gain, latents, latents) + g, 1.0)
+        store(exponents, _feature(latents, latents) * count + g, load(constant, g) + length * 0.5)
+    return gain, exponents
 
 
 @inlined
 def _sum_rows(
-    rows: Rows,
+    rows: SortedRows,
     g: int,
-    solved: np.ndarray,
-    own: np.ndarray,
-    coupling: np.ndarray,
-    is_steep: bool,
-    digits: tuple,
-    nodes: int,
-    constant: float,
-    work: np.ndarray,
-    by_lane: tuple,
-    pointwise: np.ndarray,
+    to_evidence: np.ndarray,
+    exponents: np.ndarray,
+    gain: np.ndarray,
+    sums: np.ndarray,
+    tilted: np.ndarray,
+    each: np.ndarray,
 ) -> float:
-    """One pattern's rows, eight at a time. `by_lane` gains the combinations' counts, short of their coupling
-    unless it is steep, and the sum of the rows weighted by their posterior for each node.
-
-    `work` holds each node's term, then each node's posterior, then room for the sum over combinations.
+    """One pattern's rows. `sums` gains their features, weighted by each component's chance, and `tilted` the
+    products of their latents' means with their values.
     """
-    (counts, tilted), (every, columns) = by_lane, solved.shape
-    shares, values, value = every * WIDTH, rows.values, lanes.full(0.0)
-    for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
-        each, weight = lanes.full(-constant / 2), load(rows.weight, row)
-        for start in range(0, every, nodes):
-            top = lanes.full(-np.inf)
-            for n in range(start, start + nodes):
-                term = lanes.full(own[np.uint64(n)])
-                for a in range(columns):
-                    term += load(values, row * columns + a * WIDTH) * solved[np.uint64(n), a]
-                store(work, n * WIDTH, term)
-                top = lanes.maximum(term, top)
-            for n in range(start, start + nodes):
-                term = load(work, n * WIDTH) - top
-                store(work, n * WIDTH, term if is_steep else exp(term))
-                store(work, shares + n * WIDTH, 0.0)
-            each += top
-        _combine(work, digits[0], 2 * shares, is_steep)
-        _combine(work, digits[1], 2 * shares + len(digits[0]) * WIDTH, is_steep)
-        if is_steep:
-            each += _sum_whole(work, shares, digits, coupling, weight, counts)
-        else:
-            each += _sum_factored(work, shares, digits, coupling, weight, counts)
-        value += each * weight
-        if len(pointwise):
-            store(pointwise, row, each)
-        for n in range(every):
-            share = load(work, shares + n * WIDTH)
-            for a in range(columns):
-                accumulate(tilted, (n * columns + a) * WIDTH, share * load(values, row * columns + a * WIDTH))
-    return total(value)
+    latents, (features, count), value = len(to_evidence), exponents.shape, lanes.full(0.0)
+    values, by_component = rows.values[rows.edges[g] : rows.edges[g + 1]], np.zeros((count, len(sums)))
+    for f in range(features):
+        for c in range(count):
+            by_component[c, f] = exponents[f, c]
+    evidence, means = np.dot(to_evidence, values.T), np.zeros((latents, len(values)))
+    width, chances = len(values), batched.zeros(1, STRETCH, count)[0]
+    own, slopes, peaks, totals = (
+        np.zeros((len(sums), STRETCH)),
+        np.empty((STRETCH, len(sums))),
+        np.empty(STRETCH),
+        np.empty(STRETCH),
+    )
+    for first in range(0, width, STRETCH):
+        size, start = min(STRETCH, width - first), rows.edges[g] + first
+        for t in range(0, size, WIDTH):
+            for a in range(latents + 1):
+                entry = load(evidence, a * width + first + t) if a < latents else lanes.full(1.0)
+                for b in range(a + 1):
+                    product = entry * load(evidence, b * width + first + t) if b < latents else entry
+                    store(own, _feature(a, b) * STRETCH + t, product)
+        _clear(chances)
+        lapack.add_product(chances, own.T[:size], exponents)
+        for t in range(size):
+            top, total = lanes.full(-np.inf), lanes.full(0.0)
+            for c in range(t * count, (t + 1) * count, WIDTH):
+                top = lanes.maximum(load(chances, c), top)
+            peak = lanes.greatest(top)
+            for c in range(t * count, (t + 1) * count, WIDTH):
+                term = exp(lanes.maximum(load(chances, c) - peak, -60.0))
+                store(chances, c, term)
+                total += term
+            peaks[t], totals[t] = peak, lanes.total(total)
+        for t in range(0, size, WIDTH):
+            part, scale = load(peaks, t) + log(load(totals, t)), load(rows.weight, start + t) / load(totals, t)
+            value += part * load(rows.weight, start + t)
+            if len(each):
+                store(each, start + t, part)
+            for f in range(t, features * STRETCH, STRETCH):
+                store(own, f, load(own, f) * scale)
+        for t in range(size * (len(each) > 1)):
+            _row_moments(chances[t], totals[t], evidence[:, first + t], gain, each[1:, start + t])
+        lapack.add_product(sums, own, chances[:size])
+        # The latents' mean is the gradient in h.
+        _clear(slopes)
+        lapack.add_product(slopes, chances[:size], by_component)
+        for a in range(latents):
+            for b in range(latents + 1):
+                pair, single = np.uint64(_feature(a, b)), np.uint64(_feature(latents, b))
+                for t in range(size):
+                    means[a, np.uint64(first + t)] += slopes[t, pair] * own[single, t] * (2.0 if a == b else 1.0)
+    add_to(tilted, np.dot(means, values), 1.0)
+    return lanes.total(value)
 
 
 @inlined
-def _combine(work: np.ndarray, digits: np.ndarray, to: int, in_logs: bool) -> None:
-    """The product of the terms of each combination of one half's nodes."""
-    for c in range(len(digits)):
-        product = lanes.full(0.0 if in_logs else 1.0)
-        for s in range(digits.shape[1]):
-            term = load(work, np.int64(digits[c, s]) * WIDTH)
-            product = product + term if in_logs else product * term
-        store(work, to + c * WIDTH, product)
+def _clear(array: np.ndarray) -> None:
+    for i in range(0, array.size, WIDTH):
+        store(array, i, 0.0)
 
 
 @inlined
-def _share(work: np.ndarray, shares: int, digits: np.ndarray, c: int, posterior: Any) -> None:
-    for s in range(digits.shape[1]):
-        accumulate(work, shares + np.int64(digits[c, s]) * WIDTH, posterior)
+def _row_moments(chances: np.ndarray, total: float, evidence: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
+    latents = len(evidence)
+    mean, sums = np.empty(latents * WIDTH), np.zeros(len(out) * WIDTH)
+    for c in range(0, len(chances), WIDTH):
+        for a in range(latents):
+            entry = load(gain, place(gain, a, latents) + c)
+            for b in range(latents):
+                entry += load(gain, place(gain, a, b) + c) * evidence[b]
+            store(mean, a * WIDTH, entry)
+            accumulate(sums, a * WIDTH, load(chances, c) * entry)
+        for a in range(latents):
+            for b in range(latents):
+                square = load(mean, a * WIDTH) * load(mean, b * WIDTH) + load(gain, place(gain, a, b) + c)
+                accumulate(sums, (latents + a * latents + b) * WIDTH, load(chances, c) * square)
+    for k in range(len(out)):
+        out[k] = lanes.total(load(sums, k * WIDTH)) / total
 
 
 @inlined
-def _sum_factored(
-    work: np.ndarray, shares: int, digits: tuple, coupling: np.ndarray, weight: Any, counts: np.ndarray
-) -> Any:
-    """The log of the sum over combinations. Adds to the nodes' posteriors and to `counts`."""
-    (first, second), left, summed = digits, 2 * shares, lanes.full(0.0)
-    right, sums = left + len(first) * WIDTH, left + (len(first) + len(second)) * WIDTH
-    for i in range(len(first)):
-        across = lanes.full(0.0)
-        for j in range(len(second)):
-            across += load(work, right + j * WIDTH) * coupling[i, j]
-        across *= load(work, left + i * WIDTH)
-        store(work, sums + i * WIDTH, across)
-        summed += across
-    scale = weight / summed
-    for j in range(len(second)):
-        down, factor = lanes.full(0.0), load(work, right + j * WIDTH) * scale
-        for i in range(len(first)):
-            both = load(work, left + i * WIDTH) * factor
-            accumulate(counts, (i * len(second) + j) * WIDTH, both)
-            down += both * coupling[i, j]
-        _share(work, shares, second, j, down)
-    for i in range(len(first)):
-        _share(work, shares, first, i, load(work, sums + i * WIDTH) * scale)
-    return log(summed)
+def _add_moments(sums: np.ndarray, gain: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """Add one pattern's expected products of (latents, 1) to each component's. Returns their total."""
+    size, _, count = gain.shape
+    total, left = np.zeros((size, size)), np.empty((size, WIDTH))
+    for g in range(0, count, WIDTH):
+        for a in range(size):
+            for b in range(size):
+                entry = lanes.full(0.0)
+                for k in range(size):
+                    entry += load(gain, place(gain, a, k) + g) * load(sums, _feature(k, b) * count + g)
+                store(left, b * WIDTH, entry)
+            for b in range(a + 1):
+                entry = (
+                    load(gain, place(gain, a, b) + g)
+                    * load(sums, _feature(size - 1, size - 1) * count + g)
+                    * (1.0 * (a < size - 1))
+                )
+                for k in range(size):
+                    entry += load(left, k * WIDTH) * load(gain, place(gain, b, k) + g)
+                accumulate(moments, place(gain, a, b) + g, entry)
+                total[a, b] = total[b, a] = total[a, b] + lanes.total(entry)
+    return total
 
 
 @inlined
-def _sum_whole(
-    work: np.ndarray, shares: int, digits: tuple, exponents: np.ndarray, weight: Any, counts: np.ndarray
-) -> Any:
-    """The same from logarithms. Combinations of the first half that none of the eight rows comes near are skipped."""
-    (first, second), left, top = digits, 2 * shares, lanes.full(-np.inf)
-    right, peaks = left + len(first) * WIDTH, left + (len(first) + len(second)) * WIDTH
-    terms, summed = peaks + len(first) * WIDTH, lanes.full(0.0)
-    for i in range(len(first)):
-        peak = lanes.full(-np.inf)
-        for j in range(len(second)):
-            peak = lanes.maximum(load(work, right + j * WIDTH) + exponents[i, j], peak)
-        store(work, peaks + i * WIDTH, peak + load(work, left + i * WIDTH))
-        top = lanes.maximum(load(work, peaks + i * WIDTH), top)
-    for i in range(len(first)):
-        own = load(work, left + i * WIDTH) - top
-        for j in range(len(second) * _matters(load(work, peaks + i * WIDTH) - top)):
-            term = exp(lanes.maximum(own + load(work, right + j * WIDTH) + exponents[i, j], -100.0))
-            store(work, terms + (i * len(second) + j) * WIDTH, term)
-            summed += term
-    scale = weight / summed
-    for i in range(len(first)):
-        across = lanes.full(0.0)
-        for j in range(len(second) * _matters(load(work, peaks + i * WIDTH) - top)):
-            both = load(work, terms + (i * len(second) + j) * WIDTH) * scale
-            accumulate(counts, (i * len(second) + j) * WIDTH, both)
-            _share(work, shares, second, j, both)
-            across += both
-        _share(work, shares, first, i, across)
-    return top + log(summed)
+def _prior_gradient(at: Mixture, prior: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    latents, _, count = prior.shape
+    gap, excess = batched.zeros(latents, 1, count), batched.zeros(latents, latents, count)
+    for g in range(0, count, WIDTH):
+        rows = load(moments, place(moments, latents, latents) + g)
+        for a in range(latents):
+            location = load(at.location, a * count + g)
+            store(gap, a * count + g, load(moments, place(moments, latents, a) + g) - rows * location)
+            for b in range(a + 1):
+                entry = load(moments, place(moments, a, b) + g) - rows * load(at.within, place(prior, a, b) + g)
+                entry -= location * load(moments, place(moments, latents, b) + g)
+                entry -= load(gap, a * count + g) * load(at.location, b * count + g)
+                store(excess, place(prior, a, b) + g, entry * 0.5)
+                store(excess, place(prior, b, a) + g, entry * 0.5)
+    d_within = batched.product(batched.product(prior, excess), prior)
+    return moments[latents, latents].copy(), batched.product(prior, gap), d_within
 
 
 @inlined
-def _matters(log_share: Any) -> bool:
-    return total(lanes.maximum(log_share + 30.0, 0.0)) != 0
-
-
-@inlined
-def _subtract_lengths(rows: Rows, g: int, precision: np.ndarray, pointwise: np.ndarray) -> None:
-    columns = len(precision)
-    for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
-        for a in range(columns):
-            solved = lanes.full(0.0)
-            for b in range(columns):
-                solved += load(rows.values, row * columns + b * WIDTH) * precision[a, b]
-            accumulate(pointwise, row, solved * load(rows.values, row * columns + a * WIDTH) * -0.5)
-
-
-@inlined
-def _totals(by_lane: np.ndarray, rows: int) -> np.ndarray:
-    totals = np.empty((rows, len(by_lane) // WIDTH // rows))
-    for i in range(rows):
-        for j in range(totals.shape[1]):
-            totals[i, j] = total(load(by_lane, (i * totals.shape[1] + j) * WIDTH))
-    return totals
-
-
-@inlined
-def _pair_counts(counts: np.ndarray, digits: tuple, every: int) -> np.ndarray:
-    """(sources x nodes, sources x nodes): the expected number of rows that have both nodes."""
-    first, second = digits
-    together, row, down = np.zeros((every, every)), np.empty(every), np.zeros(len(second))
-    for i in range(len(first)):
-        across = 0.0
-        row[:] = 0.0
-        for j in range(len(second)):
-            count = counts[i, j]
-            across, down[j] = across + count, down[j] + count
-            for s in range(second.shape[1]):
-                row[second[j, s]] += count
-        for s in range(first.shape[1]):
-            for t in range(first.shape[1]):
-                together[first[i, s], first[i, t]] += across
-            for n in range(every):
-                together[first[i, s], n] += row[n]
-                together[n, first[i, s]] += row[n]
-    for j in range(len(second)):
-        for s in range(second.shape[1]):
-            for t in range(second.shape[1]):
-                together[second[j, s], second[j, t]] += down[j]
-    return together
+def _subtract_lengths(
+    rows: SortedRows, g: int, precision: np.ndarray, log_determinant: float, each: np.ndarray
+) -> None:
+    values = rows.values[rows.edges[g] : rows.edges[g + 1]]
+    solved = np.dot(values, precision)
+    for i in range(len(values)):
+        length = log_determinant
+        for a in range(len(precision)):
+            length += solved[i, a] * values[i, a]
+        each[rows.edges[g] + i] -= length / 2

@@ -42,7 +42,7 @@ class Linearised(NamedTuple):
     """(rows, factors, warps)"""
 
 
-class Coordinates(NamedTuple):
+class Whitened(NamedTuple):
     leading: np.ndarray
     """The other parameters, unconstrained."""
     warp: np.ndarray
@@ -264,7 +264,7 @@ def _idle_density(
 
 
 @kernel
-def likelihood(at: Coordinates, data: PathData, only_theta: bool = False) -> tuple:
+def likelihood(at: Whitened, data: PathData, only_theta: bool = False) -> tuple:
     """The log-density with its Jacobian, its gradient, and all parameters with the paths in place of z."""
     first, size, band = len(at.leading), len(data.reference), REACH * max(data.stride)
     blocks, score = _normal_equations(at.processes, data)
@@ -312,5 +312,5 @@ def likelihood(at: Coordinates, data: PathData, only_theta: bool = False) -> tup
     _exchange(blocks, d_root, data, False)
     d_processes = _process_gradients(at.processes, data, blocks, _by_factor(d_score[band:], data))
     value = np.nan if failed else gradient[-1] + lanes.total(log_jacobian) + idle
-    slope = Coordinates(gradient[:first].copy(), along[: len(at.warp)].copy(), d_z[band:].copy(), d_processes)
+    slope = Whitened(gradient[:first].copy(), along[: len(at.warp)].copy(), d_z[band:].copy(), d_processes)
     return value, slope, theta

@@ -122,6 +122,9 @@ total = _instruction(
     lambda builder, x: _llvm(builder, "vector.reduce.fadd", ir.DoubleType()(-0.0), x, returns=ir.DoubleType()),
     types.float64,
 )
+greatest = _instruction(
+    lambda builder, x: _llvm(builder, "vector.reduce.fmax", x, returns=ir.DoubleType()), types.float64
+)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -7,7 +7,7 @@ from numba.extending import get_cython_function_address
 
 from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import lanes
-from latentzoo.numerics.lanes import WIDTH, load, store
+from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
 
 # Up to this size LAPACK's inverse spends most of its time on overhead.
 SMALL = 300
@@ -101,3 +101,19 @@ def transpose(matrix: np.ndarray) -> np.ndarray:
         for j in range(len(matrix)):
             result[i, j] = matrix[j, i]
     return result
+
+
+@inlined
+def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """out += left @ right, for whole lanes of rows and columns. At these sizes BLAS takes twice as long."""
+    width = right.shape[1]
+    for i in range(0, len(left), WIDTH):
+        x = left[i : i + WIDTH]
+        for j in range(0, width, WIDTH):
+            a = b = c = d = e = f = g = h = lanes.full(0.0)
+            for k in range(len(right)):
+                row = load(right, k * width + j)
+                a, b, c, d = a + row * x[0, k], b + row * x[1, k], c + row * x[2, k], d + row * x[3, k]
+                e, f, g, h = e + row * x[4, k], f + row * x[5, k], g + row * x[6, k], h + row * x[7, k]
+            for step, part in enumerate((a, b, c, d, e, f, g, h)):
+                accumulate(out, (i + step) * width + j, part)

@@ -16,7 +16,7 @@ from latentzoo.numerics.placing import placed
 
 def correlation_factor(free: Any, *sizes: int) -> Any:
     """The Cholesky factor, for any leading axes, and for traced arrays and tensors."""
-    rows = np.eye(sum(sizes)) + placed(free, _free_cells(sizes))
+    rows = np.eye(sum(sizes)) + placed(free, free_cells(sizes))
     return rows / (rows * rows).sum(axis=-1, keepdims=True) ** 0.5
 
 
@@ -31,7 +31,7 @@ def from_factor(factor: Any, size: int) -> Any:
 
 def log_determinants(free: Any, sizes: Sequence[int]) -> Any:
     """Each row's part in the log-determinant of the correlations."""
-    return -np.log(1 + (placed(free, _free_cells(sizes)) ** 2).sum(axis=-1))
+    return -np.log(1 + (placed(free, free_cells(sizes)) ** 2).sum(axis=-1))
 
 
 def lkj_log_density(free: Any, sizes: Sequence[int], eta: float) -> Any:
@@ -46,5 +46,5 @@ def draw_free_numbers(sizes: Sequence[int], eta: float, rng: np.random.Generator
     return np.concatenate([np.zeros(0), *rows])
 
 
-def _free_cells(sizes: Sequence[int]) -> np.ndarray:
+def free_cells(sizes: Sequence[int]) -> np.ndarray:
     return block_diag(*(np.tri(size, k=-1) for size in sizes)) > 0

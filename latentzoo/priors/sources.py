@@ -1,6 +1,7 @@
-"""A non-Gaussian source with mean 0 and variance 1: a few normals that differ only in location.
+"""A non-Gaussian source with mean 0 and variance 1: a mixture of a few normals.
 
-Its parameters are the components' log odds, and the gaps between them in units of their common sd.
+Its parameters are the components' log odds, the gaps between them in units of their sds, and perhaps a tilt: the log of
+the ratio of each sd to the one before it. With a tilt, three components have a sharp edge and a long tail.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,29 +13,23 @@ from latentzoo.priors.parameters import Parameter
 from latentzoo.priors.prior import Prior
 
 SOURCE_PRIORS = {"source_odds": Prior("Normal", sigma=2), "source_gap": Prior("Gamma", alpha=8, beta=3)}
+NO_TILT = np.zeros(1)
 
 
 class Law(NamedTuple):
-    """Sources run along the last axis of `spread`, and the one before it of the others."""
+    """Each of shape (..., sources, components)."""
 
     weight: Any
     location: Any
     spread: Any
 
     def skew(self) -> np.ndarray:
-        return np.sum(self.weight * self.location**3, axis=-1)
+        return np.sum(self.weight * self.location * (self.location**2 + 3 * self.spread**2), axis=-1)
 
     def density(self, x: np.ndarray) -> np.ndarray:
-        """With a new last axis for `x`."""
-        z = (x - self.location[..., None]) / self.spread[..., None, None]
-        return (
-            np.sum(self.weight[..., None] * np.exp(-(z**2) / 2), axis=-2) / self.spread[..., None] / np.sqrt(2 * np.pi)
-        )
-
-    def locations(self, rows: int, rng: np.random.Generator) -> np.ndarray:
-        """Shape (rows, sources): each row's component's location."""
-        chosen = np.sum(rng.random((rows, len(self.weight), 1)) > np.cumsum(self.weight, axis=1)[:, :-1], axis=2)
-        return self.location[np.arange(len(self.weight)), chosen]
+        """With `x` along the last axis, in place of the components."""
+        z = (x - self.location[..., None]) / self.spread[..., None]
+        return np.sum((self.weight / self.spread)[..., None] * np.exp(-(z**2) / 2), axis=-2) / np.sqrt(2 * np.pi)
 
 
 def source_parameters(prior: Any, sources: Mapping[str, Sequence[Any]], components: int) -> list[Parameter]:
@@ -45,13 +40,15 @@ def source_parameters(prior: Any, sources: Mapping[str, Sequence[Any]], componen
     ]
 
 
-def law(odds: Any, gaps: Any, components: int) -> Law:
-    """For arrays and tensors."""
-    weight = np.exp(odds) / np.exp(odds).sum(axis=-1, keepdims=True)
-    location = gaps @ np.tri(components, components - 1, -1).T
+def law(odds: Any, gaps: Any, components: int, tilt: Any = NO_TILT) -> Law:
+    """For arrays and tensors. A tilt also moves weight toward the narrower components."""
+    steps = tilt[..., None] * (np.arange(components) - (components - 1) / 2)
+    weight, spread = np.exp(odds - steps / 2), np.exp(steps)
+    weight = weight / weight.sum(axis=-1, keepdims=True)
+    location = (gaps * np.exp((steps[..., 1:] + steps[..., :-1]) / 2)) @ np.tri(components, components - 1, -1).T
     location = location - (weight * location).sum(axis=-1, keepdims=True)
-    spread = (1 + (weight * location * location).sum(axis=-1)) ** -0.5
-    return Law(weight, location * spread[..., None], spread)
+    scale = (weight * (location * location + spread * spread)).sum(axis=-1, keepdims=True) ** -0.5
+    return Law(weight, location * scale, spread * scale)
 
 
 def fit_law(values: np.ndarray, components: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,11 @@ import numpy as np
 from latentzoo.core.records import Draws
 from latentzoo.data.predictors import Predictors
 from latentzoo.priors import Prior
+from latentzoo.priors.correlation import correlation_factor, free_numbers
 from latentzoo.priors.links import Basis
+from latentzoo.priors.sources import SOURCE_PRIORS, law
+
+NO_PREDICTORS = Predictors([], [], [], np.zeros(0), np.zeros(0))
 
 
 def format_1_priors(model: Any) -> dict[str, Prior]:
@@ -19,6 +23,7 @@ def format_1_priors(model: Any) -> dict[str, Prior]:
             "noise": Prior("Gamma", alpha=2, beta=4),
             "link_amplitude": Prior("Gamma", alpha=3, beta=3),
         },
+        "multivariate-measurement": SOURCE_PRIORS | {"error_correlation": Prior("LKJCorr", eta=2)},
     }.get(model.name, {})
 
 
@@ -32,7 +37,26 @@ def from_format_1(model: Any, design: dict[str, Any], draws: Draws) -> tuple[Any
         return _grouped_outcomes(model, design, draws)
     if model.name == "functional-factors":
         return _functional_factors(model, design, draws)
+    if model.name == "multivariate-measurement":
+        return model, *_multivariate_measurement(model, design, draws)
     return model, design, draws
+
+
+def _multivariate_measurement(model: Any, old: dict[str, Any], draws: Draws) -> tuple[dict[str, Any], Draws]:
+    """Format 1 had no covariates, gave a factor's components one sd, and let its skew set its direction.
+
+    Its correlations were those of the noise within the components, and no further normal part was added.
+    """
+    count, factors, components = draws["source_odds"].shape
+    design = old | {"outcome": None, "predictors": NO_PREDICTORS, "predictor_correlation": np.zeros((0, 0))}
+    added = {"source_tilt": np.zeros((count, factors)), "direction": np.ones((count, factors))}
+    if model.correlated:
+        spread = law(draws["source_odds"], draws["source_gap"], components).spread[..., :1]
+        root = spread * correlation_factor(draws["factor_correlation_raw"], factors)
+        added["factor_correlation_raw"] = free_numbers(np.where(np.eye(factors), 1.0, root @ root.mT))
+        added["kept_share"] = np.ones((count, factors))
+    design |= {"components": components, "correlated": model.correlated}
+    return design, draws | added | {"coef_raw": draws["loading_raw"].mT[:, :0]}
 
 
 def _functional_factors(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
@@ -51,8 +75,7 @@ def _functional_factors(model: Any, old: dict[str, Any], draws: Draws) -> tuple[
     edges = np.cumsum([2 if j in old["straight"] else sizes[j] for j in order])
     weights = dict(zip(order, np.split(draws["link_weights"], edges, axis=1)))
     count, factors = draws["path_mean"].shape
-    predictors = Predictors([], [], [], np.zeros(0), np.zeros(0))
-    design = old | {"middle": 0.0, "spread": 1.0, "periods": [], "predictors": predictors}
+    design = old | {"middle": 0.0, "spread": 1.0, "periods": [], "predictors": NO_PREDICTORS}
     added = {
         "link_weights": np.hstack(
             [np.pad(weights[j], ((0, 0), (0, size - weights[j].shape[1]))) for j, size in sizes.items()]

@@ -10,6 +10,8 @@ import pytest
 
 import latentzoo as lz
 from latentzoo.core.density import Density
+from latentzoo.core.records import AS_THEY_ARE
+from latentzoo.results.migration import format_1_priors
 
 RECORD = Path(__file__).with_name("densities.npz")
 SURVEY, STUDY = {"n": 60, "items": 4}, {"n": 60, "outcomes": 6, "domains": 2, "predictors": 2}
@@ -48,11 +50,24 @@ OPTIONS = {
         {"domains": {"a": ["y1", "y2", "y3"], "b": ["y4", "y5"]}, "baseline": {"y1": "y6"}},
     ),
     "linear": ("multivariate-measurement", BLOCKS | {"missing": 0.1}, {}),
-    "correlated": ("multivariate-measurement", BLOCKS, {"correlated": True}),
     "monotone": ("multivariate-measurement", BLOCKS, {"link": "monotone"}),
     "cumulants": ("causal-graph", {"n": 500}, {}),
     "covariances": ("causal-graph", {"n": 500, "graph": "instrument"}, {}),
 }
+
+
+def untilted(model, design, data, rng):
+    """The record is of four components of one sd."""
+    model = replace(model, priors=format_1_priors(model))
+    target = model.target(replace(design, components=4), data, rng)
+    return Density(
+        replace(
+            target,
+            parameters=[p for p in target.parameters if p.name != "source_tilt"],
+            natural=lambda point: target.natural(point | {"source_tilt": np.zeros(2)}),
+            coordinates=AS_THEY_ARE,
+        )
+    )
 
 
 def density_of(option):
@@ -61,7 +76,10 @@ def density_of(option):
         fields = fields | {"priors": fields.get("priors", {}) | {"direct_effect": lz.Prior("Normal")}}
     simulation, rng = lz.simulate(name, seed=1, **settings), np.random.default_rng(0)
     model, table = replace(simulation.model, **fields).read(simulation.data)
-    target = model.target(model.design(table.used, rng), table.used, rng)
+    design = model.design(table.used, rng)
+    if name == "multivariate-measurement":
+        return untilted(model, design, table.used, rng)
+    target = model.target(design, table.used, rng)
     return Density(replace(target, parameters=[replace(p, transform=None) for p in target.parameters]))
 
 

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -9,12 +10,13 @@ from latentzoo.core.records import points
 from latentzoo.identification import align, congruence
 from latentzoo.models.multivariate_measurement import collapsed as forms
 from latentzoo.models.multivariate_measurement import kotlarski, structure
+from latentzoo.priors.sources import Law
 
 VARIANTS = [
     {"factors": 1},
-    {"factors": 3, "missing": 0.1},
+    {"factors": 3, "missing": 0.1, "slope": 0.4, "shift": 0.4},
     {"factors": 2, "correlation": 0.4},
-    {"factors": 2, "monotone": True},
+    {"factors": 2, "monotone": True, "slope": 0.4},
 ]
 
 
@@ -28,17 +30,24 @@ def test_the_kernel_matches_a_sum_over_every_combination(settings, errors, colla
     _, data, design, target = collapsed(
         replace(example.model, blocks=example.model.blocks | {"c": ["c1", "c2"]}), example.data
     )
-    rng, values = np.random.default_rng(1), design.columns.matrix(data)
+    rng, values, given = np.random.default_rng(1), design.columns.matrix(data), design.predictors.matrix(data)
     point = {name: x * rng.lognormal(0, 0.1, x.shape) + 0.05 for name, x in target.starts[0].items()}
     point["error_sd_raw"] *= errors
-    location, log_weight, within = structure.combinations(design, point)
-    covariance = point["loading_raw"] @ within @ point["loading_raw"].T + structure.error_covariance(design, point)
-    for row, found in zip(values[:8], forms.pointwise(design, values)(point)):
+    law, loading = structure.factor_law(design, point), point["loading_raw"]
+    if len(design.nodes):
+        nodes = np.tile(design.nodes, (len(loading.T), 1))
+        law = Law(structure.node_weights(design, point), nodes, 0 * nodes)
+    related = structure.factor_correlation(design, point) - np.eye(len(loading.T))
+    weight, location, spread = (part[structure.combinations(design, law.weight.shape[1])] for part in law)
+    covariances = loading @ (related + spread[:, None] ** 2 * np.eye(len(related))) @ loading.T
+    covariances += structure.error_covariance(design, point)
+    for row, found in zip(values[:4] - given[:4] @ point["coef_raw"], forms.pointwise(design, data)(point)):
         seen = ~np.isnan(row)
-        each = stats.multivariate_normal(row[seen], covariance[np.ix_(seen, seen)]).logpdf(
-            structure.signal(design, point, location)[:, seen]
+        gaps, own = (row - structure.signal(design, point, location))[:, seen], covariances[:, seen][:, :, seen]
+        each = (
+            np.sum(gaps * np.linalg.solve(own, gaps[..., None])[..., 0], axis=1) + np.linalg.slogdet(2 * np.pi * own)[1]
         )
-        assert found == pytest.approx(special.logsumexp(each + log_weight))
+        assert found == pytest.approx(special.logsumexp(np.log(weight).sum(axis=1) - each / 2))
     assert_gradient(replace(target, starts=[point]), step=1e-6)
 
 
@@ -54,6 +63,33 @@ def test_the_richer_forms_recover_a_truth_that_the_plain_one_misses(settings, qu
     assert 1 - plain > 2 * (1 - right) or not fits[1].check().ok
     fits[0].report(tmp_path / "report.html")
     assert np.isfinite(log_density(example.model.build(example.data[:100])))
+
+
+def test_a_slope_is_not_attenuated_and_scores_do_not_see_the_outcome():
+    example = lz.simulate(
+        "multivariate-measurement", n=4000, factors=1, width=1, noise=1.0, slope=0.5, shift=0.5, seed=2
+    )
+    fit = lz.fit(example.model, example.data, seed=1)
+    slope = fit.table("slopes").iloc[0]
+    assert abs(slope["mean"] - 0.5) < 3 * slope["sd"] < 0.5 - slope["naive"]
+    assert fit.summary().loc["coef[z]", "mean"] == pytest.approx(0.3, abs=0.05)
+    pd.testing.assert_frame_equal(fit.scores(example.data.assign(y=-example.data["y"])), fit.scores(example.data))
+
+
+def test_a_factor_rises_with_its_columns_and_the_shares_add_up(quick):
+    example = lz.simulate("multivariate-measurement", n=1000, factors=2, correlation=0.4, seed=1)
+    fits = [quick(example.model, sign * example.data, method="laplace") for sign in (1, -1)]
+    np.testing.assert_allclose(*(fit.table("loadings")["mean"] for fit in fits), atol=0.1)
+    np.testing.assert_allclose(fits[0].table("factors")["skew"], -fits[1].table("factors")["skew"], atol=0.1)
+    unexplained = np.mean((example.truth["error_sd"] / example.data.std()) ** 2)
+    assert fits[0].table("factors")["explained"].sum() == pytest.approx(1 - unexplained, abs=0.02)
+
+
+def test_copies_of_a_row_in_one_cluster_add_no_precision(quick):
+    example = lz.simulate("multivariate-measurement", n=600, factors=1, width=2, seed=1)
+    copies = example.data.loc[example.data.index.repeat(4)].reset_index(names="site")
+    once, clustered = quick(example.model, example.data), quick(replace(example.model, cluster="site"), copies)
+    assert (clustered.table("loadings")["sd"] / once.table("loadings")["sd"]).mean() == pytest.approx(1, abs=0.15)
 
 
 def test_three_blocks_of_four_reveal_five_factors_and_their_number():
@@ -97,7 +133,14 @@ def test_errors_shared_across_blocks_are_flagged(quick):
 
 def test_kotlarskis_estimate_follows_the_true_density():
     example, x = lz.simulate("multivariate-measurement", n=20_000, factors=2, seed=1), np.linspace(-3, 5, 81)
-    found = kotlarski.density(example.data.to_numpy(), np.arange(12) < 4, example.truth["loading"], 0, False, x)
+    found = kotlarski.density(
+        example.data.to_numpy(),
+        np.arange(12) < 4,
+        example.truth["loading"] * np.sign(stats.skew(example.truth["f1"])),
+        0,
+        False,
+        x,
+    )
     assert np.trapezoid(abs(found - stats.gamma(2, -np.sqrt(2), 1 / np.sqrt(2)).pdf(x)), x) < 0.25
 
 

@@ -39,7 +39,7 @@ OPTIONS = {
     "series": ("functional-factors", SERIES, {"drift": False}),
     "index": ("functional-factors", SERIES, {"link": "index", "drift": False}),
     "linear": ("multivariate-measurement", {"n": 500, "factors": 2, "width": 3}, {}),
-    "correlated": ("multivariate-measurement", {"n": 500, "factors": 2, "width": 3, "correlation": 0.3}, {}),
+    "outcome": ("multivariate-measurement", {"n": 500, "factors": 1, "width": 2, "slope": 0.4}, {}),
     "monotone": ("multivariate-measurement", BLOCKS | {"monotone": True}, {}),
     "instrument": ("causal-graph", {"n": 2000, "graph": "instrument"}, {}),
 }

@@ -6,6 +6,7 @@ from scipy import stats
 import latentzoo as lz
 from latentzoo.priors import Parameter, transforms
 from latentzoo.priors.correlation import correlation_factor, free_numbers
+from latentzoo.priors.covariance import from_entries, to_entries
 from latentzoo.priors.links import Basis
 from latentzoo.priors.neighbours import lags, precision_root
 from latentzoo.priors.prior import FAMILIES
@@ -95,3 +96,20 @@ def test_a_transform_leaves_the_prior_as_it_is(prior, transform):
     mass = np.exp([parameter.log_density(u, {"x": x}) for u, x in zip(free, values)])
     np.testing.assert_allclose((np.cumsum(mass) - mass / 2) / mass.sum(), prior.frozen({}).cdf(values), atol=1e-4)
     np.testing.assert_allclose(parameter.unconstrain(values[1500:2500]), free[1500:2500], atol=1e-9)
+
+
+def test_covariance_entries_map_back_with_their_jacobian():
+    def mapped(entries):
+        *parts, log_jacobian = from_entries(entries[:5], entries[5:], [3, 2])
+        return np.concatenate(parts), log_jacobian
+
+    def gap(entries):
+        slopes = [(mapped(entries + step)[0] - mapped(entries - step)[0]) / 2e-7 for step in 1e-7 * np.eye(9)]
+        np.testing.assert_allclose(np.concatenate(to_entries(*np.split(mapped(entries)[0], [5]), [3, 2])), entries)
+        return np.linalg.slogdet(slopes)[1] - mapped(entries)[1]
+
+    roomy, tight = (
+        np.array([0.5, 0.4, 0.6, 1, 1, 0.1, -0.2, 0.1, 0.3]),
+        np.array([0.02, 0.01, 0.2, 0.1, 0.1, 0.015, 0, 0.01, 0.09]),
+    )
+    assert gap(roomy) == pytest.approx(gap(tight), abs=1e-5)

@@ -82,7 +82,7 @@ def _mixture_noises(model: CausalGraph, design: Design, data: pd.DataFrame) -> A
     def noisy(name: str, mean: Any, source: int, sd: Any, **options: Any) -> Any:
         components = pt.as_tensor(mean)[..., None] + sd * location[source]
         return pm.NormalMixture(
-            as_name(name, story), weight[source], components, sd * spread[source], dims="row", **options
+            as_name(name, story), weight[source], components, sd * spread[source, 0], dims="row", **options
         )
 
     variables: dict[int, Any] = dict(enumerate(values.T))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.core.records import Draws, Paths, Point, Target, packed, points, stack, thin
+from latentzoo.core.records import Coordinates, Draws, Paths, Point, Target, packed, points, stack, thin
 from latentzoo.identification import signs
 from latentzoo.likelihoods.paths import Linearised
 from latentzoo.models.functional_factors import kernel, links, packing
@@ -138,7 +138,7 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
         packing.pack(design, series),
         starts(model, design, series),
         lambda point: _index_lengths(design, point) + _pattern_prior(model, design, point),
-        shear=partial(_shear, float(np.median(series.gaps[series.gaps < FAR]))),
+        coordinates=Coordinates.sheared(partial(_shear, float(np.median(series.gaps[series.gaps < FAR])))),
         paths=Paths(sources, linearised),
         warmup=100,
         target_accept=0.88,

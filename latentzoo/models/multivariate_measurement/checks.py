@@ -25,7 +25,7 @@ def ranks(result: Fitted) -> pd.DataFrame:
     """The rank margin: the least singular value of any `rank` columns of a block's standardised loadings."""
     design, names, rows = result.design, list(result.model.blocks), []
     loading = structure.unit_loadings(design, thin(result.draws, 400))[..., design.identified]
-    for way in sorted(three_ways(list(map(len, design.members)))):
+    for way in sorted(three_ways(list(map(len, result.model.blocks.values())))):
         own = loading[:, np.isin(design.block, way)]
         for rank in range(1, min(own.shape[1:]) + 1):
             margin = describe(rank_margin(own, rank))
@@ -84,14 +84,15 @@ def _identification(result: Fitted) -> Finding:
 
 def _skew(result: Fitted) -> Finding:
     table = results.factors(result)
-    flat = table.index[table["lower"] < 0.05]
-    if not len(flat):
-        return Finding("skew", True, f"Every factor is clearly skewed, by {table['skew'].min():.2f} or more.")
-    return Finding(
-        "skew",
-        False,
-        f"The skew of {listing(flat)} may be zero, which leaves its sign and perhaps its loadings in doubt.",
-    )
+    flat = table.index[(table["lower"] < 0.05) & (table["upper"] > -0.05)]
+    if len(flat) < 2:
+        message = (
+            f"Covariances settle {flat[0]!r}, whose skew may be zero."
+            if len(flat)
+            else "Every factor is clearly skewed."
+        )
+        return Finding("skew", True, message)
+    return Finding("skew", False, f"The skews of {listing(flat)} may be zero, which leaves their loadings in doubt.")
 
 
 def _moments(result: Fitted) -> Finding:
@@ -108,7 +109,7 @@ def _moments(result: Fitted) -> Finding:
 
 def _agreement(result: Fitted) -> Finding:
     """The moment estimator assumes no laws, so a gap beyond its errors points at the mixture's assumptions."""
-    moments, mean = result.design.moments, result.draws["loading_raw"].mean(axis=0)
+    moments, mean = result.design.moments, result.draws["loading_raw"].mean(axis=0)[result.design.measured]
     order, sign = align(moments.loadings, mean)
     theirs = moments.loadings[:, order] * sign
     cosine, z = (

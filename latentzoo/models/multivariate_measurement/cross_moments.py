@@ -1,14 +1,15 @@
 """Loadings from the covariances and third moments between blocks, which no error enters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
+from latentzoo.data.survey import Survey
 from latentzoo.numerics.cumulants import Cumulants
 from latentzoo.numerics.least_squares import least_squares
-from latentzoo.numerics.pairwise import pairwise_correlation
+from latentzoo.numerics.pairwise import pairwise_correlation, standardised
 
 STARTS = 8
 MOST_TRIPLES = 600
@@ -33,13 +34,23 @@ def across_blocks(block: np.ndarray, size: int) -> np.ndarray:
     return np.array([each for each in combinations(range(len(block)), size) if len(set(block[list(each)])) == size])
 
 
+def spread_of_triples(block: np.ndarray) -> np.ndarray:
+    """Wide blocks have more third moments than the rows can weight. A spread of them serves as well."""
+    triples = across_blocks(block, 3)
+    return triples[np.sort(np.random.default_rng(0).permutation(len(triples))[:MOST_TRIPLES])]
+
+
 class CrossMoments:
-    def __init__(self, values: np.ndarray, block: np.ndarray, correlated: bool) -> None:
+    def __init__(self, values: np.ndarray, block: np.ndarray, correlated: bool, survey: Survey | None) -> None:
         self.values, self.correlated = values, correlated
-        self.pairs, triples = across_blocks(block, 2), across_blocks(block, 3)
-        # Wide blocks have more third moments than the rows can weight. A spread of them serves as well.
-        self.triples = triples[np.sort(np.random.default_rng(0).permutation(len(triples))[:MOST_TRIPLES])]
-        self.sample = Cumulants.of(values, [*map(tuple, self.pairs), *map(tuple, self.triples)])
+        self.pairs, self.triples = across_blocks(block, 2), spread_of_triples(block)
+        indices = [*map(tuple, self.pairs), *map(tuple, self.triples)]
+        self.sample = Cumulants.of(values, indices, survey.weights if survey else None)
+        if survey and survey.clusters < len(values):
+            # Few clusters cannot give the moments' covariance, so it is only scaled by their mean design effect.
+            influences = np.nan_to_num(np.hstack(list(self.sample.influences()))).T
+            effect = np.mean(np.sum(survey.sums(influences) ** 2, axis=0) / (np.sum(influences**2, axis=0) + 1e-12))
+            self.sample = replace(self.sample, covariance=max(effect, 1) * self.sample.covariance)
 
     @cached_property
     def _whitener(self) -> np.ndarray:
@@ -120,8 +131,8 @@ class CrossMoments:
 def skewed_components(values: np.ndarray, factors: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The leading principal components, turned to be as skewed as they can: their loadings and their skews."""
     variances, axes = np.linalg.eigh(pairwise_correlation(values))
-    reach = axes[:, -factors:] * np.sqrt(np.maximum(variances[-factors:], 1e-3))
-    scores = np.nan_to_num(values) @ axes[:, -factors:]
+    reach = np.nanstd(values, axis=0)[:, None] * axes[:, -factors:] * np.sqrt(np.maximum(variances[-factors:], 1e-3))
+    scores = standardised(values) @ axes[:, -factors:]
     scores = scores @ np.linalg.inv(np.linalg.cholesky(scores.T @ scores / len(scores) + 1e-9 * np.eye(factors))).T
     third = np.array([(scores * score[:, None]).T @ scores for score in scores.T]) / len(scores)
     turns = np.linalg.qr(rng.standard_normal((6, factors, factors)))[0]

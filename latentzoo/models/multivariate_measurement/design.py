@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.predictors import Predictors
 from latentzoo.data.scaling import Scaling
 from latentzoo.errors import InputError
 from latentzoo.identification import identifies, most_factors, three_ways
@@ -25,14 +26,22 @@ if TYPE_CHECKING:
 MOST_FACTORS = {"linear": 6, "monotone": 3}
 MOST_COLUMNS = 45
 LEAST_ROWS = 50
+COMPONENTS = 3
 KNOTS = (-0.8, 0.2, 1.2)
 
 
 @dataclass(frozen=True)
 class Design:
     columns: Scaling
+    """The measured ones, and then any outcome."""
     block: np.ndarray
-    """Each column's block."""
+    """Each column's block. The outcome is one of its own."""
+    outcome: str | None
+    correlated: bool
+    predictors: Predictors
+    predictor_correlation: np.ndarray
+    components: int
+    """Of each factor's mixture. The linear form's cost is their number to the power of the factors."""
     moments: MomentFit
     skewed: np.ndarray
     """Whether each of the moment fit's factors is clearly skewed."""
@@ -46,9 +55,8 @@ class Design:
         return [f"f{number + 1}" for number in range(len(self.skewed))]
 
     @property
-    def components(self) -> int:
-        """Of each factor's mixture. The linear form's cost is their number to the power of the factors."""
-        return 4 if len(self.skewed) < 5 else 3
+    def measured(self) -> slice:
+        return slice(len(self.block) - bool(self.outcome))
 
     @property
     def identified(self) -> np.ndarray:
@@ -58,6 +66,16 @@ class Design:
     @cached_property
     def members(self) -> list[np.ndarray]:
         return [np.flatnonzero(self.block == number) for number in range(self.block.max() + 1)]
+
+    def regressors(self, data: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([np.ones(len(data)), self.predictors.matrix(data)])
+
+
+def regression(values: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's weighted least squares (columns, regressors), and the residuals."""
+    each = (regressors.T * weights * present for present in ~np.isnan(values.T))
+    coef = np.array([np.linalg.lstsq(own @ regressors, own @ y)[0] for own, y in zip(each, np.nan_to_num(values.T))])
+    return coef, values - regressors @ coef.T
 
 
 def ramps(x: np.ndarray) -> np.ndarray:
@@ -100,13 +118,18 @@ def require_capacity(model: MultivariateMeasurement) -> None:
 
 
 def learn(model: MultivariateMeasurement, data: pd.DataFrame, rng: np.random.Generator) -> Design:
-    for name in model.columns:
+    for name in [*model.columns, *model.outcomes]:
         if (count := data[name].count()) < LEAST_ROWS:
             raise InputError(f"Column {name!r} has {count} values. Third moments need at least {LEAST_ROWS} rows.")
-    columns = Scaling.learn(data, model.columns, "column")
-    widths = [len(members) for members in model.blocks.values()]
-    block, values = np.repeat(np.arange(len(widths)), widths), columns.matrix(data)
-    moments = CrossMoments(values, block, model.correlated)
+    model.survey(data)
+    columns, weights = Scaling.learn(data, [*model.columns, *model.outcomes], "column"), model.row_weights(data)
+    predictors, widths = Predictors.learn(data, model.covariates, weights), list(map(len, model.blocks.values()))
+    block, given = np.repeat(np.arange(len(widths)), widths), predictors.matrix(data)
+    values = regression(columns.matrix(data), np.column_stack([np.ones(len(data)), given]), weights)[1]
+    if (explained := np.nanstd(values, axis=0) < 1e-4).any():
+        raise InputError(f"The covariates determine {columns.names[explained.argmax()]!r}. Leave one of them out.")
+    values = values[:, : len(block)]
+    moments = CrossMoments(values, block, model.correlated, model.survey(data))
 
     most = min(most_factors(widths, model.correlated), MOST_FACTORS[model.link])
     fits: list[MomentFit] = []
@@ -118,7 +141,19 @@ def learn(model: MultivariateMeasurement, data: pd.DataFrame, rng: np.random.Gen
     best = min(fits, key=lambda fit: criterion(fit, len(data)))
     tried = np.array([[len(fit.skew), fit.misfit, fit.freedom, criterion(fit, len(data))] for fit in fits])
     nodes = np.linspace(-3.5, 6.5, 32) if model.link == "monotone" else np.zeros(0)
-    return Design(columns, block, best, _skewed(values, best, rng), tried, nodes)
+    return Design(
+        columns=columns,
+        block=np.append(block, np.full(len(model.outcomes), len(widths))),
+        outcome=model.outcome,
+        correlated=model.correlated,
+        predictors=predictors,
+        predictor_correlation=given.T * weights @ given / len(data),
+        components=COMPONENTS,
+        moments=best,
+        skewed=_skewed(values, best, rng),
+        tried=tried,
+        nodes=nodes,
+    )
 
 
 def _skewed(values: np.ndarray, fit: MomentFit, rng: np.random.Generator) -> np.ndarray:

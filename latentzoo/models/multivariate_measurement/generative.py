@@ -10,11 +10,11 @@ import pandas as pd
 from latentzoo.core.records import Point
 from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import structure
-from latentzoo.models.multivariate_measurement.design import Design
+from latentzoo.models.multivariate_measurement.design import Design, regression
 from latentzoo.numerics.pairwise import pairwise_correlation, standardised
 from latentzoo.priors import Parameter, as_name, declare
-from latentzoo.priors.correlation import correlation_factor, free_numbers
-from latentzoo.priors.sources import fit_law, law, source_parameters
+from latentzoo.priors.correlation import free_numbers
+from latentzoo.priors.sources import source_parameters
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -24,33 +24,31 @@ if TYPE_CHECKING:
 
 def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) -> pm.Model:
     """factor[i, l] ~ a skewed mixture with mean 0 and variance 1
-    block[i]     = intercept + loading @ link(factor[i]) + error[i],      error[i] ~ MvNormal within the block
+    block[i]     = intercept + coef @ covariates[i] + loading @ link(factor[i]) + error[i]
 
-    Variables that end in `_raw` are on standardised columns. The factors keep the order of their start.
+    Errors are MvNormal within a block, and the outcome is a block of its own. Variables that end in `_raw` are on
+    standardised columns. The factors keep the order and the signs of their start, and lack the covariates' part.
     """
     import pymc as pm
     import pytensor.tensor as pt
 
     values, scaling, count = design.columns.matrix(data), design.columns, len(design.factors)
-    point = start(model, design, values, design.moments.loadings)
+    point, guess = start(model, design, data, design.moments.loadings)
     with pm.Model(coords={"row": range(len(data))}) as story:
         p = declare(parameters(model, design), point)
-        weight, location, spread = law(p["source_odds"], p["source_gap"], design.components)
-        shared = 0.0
+        (weight, location, spread), shared = structure.factor_law(design, p), 0.0
         if model.correlated and count > 1:
-            # Some of each component's noise stays its own, which gives the mixture a density.
-            root = correlation_factor(p["factor_correlation_raw"], count)
-            own = 0.9 / pt.sum(pt.linalg.inv(root) ** 2)
-            noise = pm.Normal("shared_noise", dims=("row", "factor"))
-            shared = spread * (noise @ pt.linalg.cholesky(root @ root.T - own * pt.eye(count)).T)
-            spread = spread * pt.sqrt(own)
-        guess = rough_scores(values, point["loading_raw"])
-        sources = pm.NormalMixture("sources", weight, location, spread[:, None], dims=("row", "factor"), initval=guess)
+            share = structure.own_shares(design, p)
+            root = pt.linalg.cholesky(structure.factor_correlation(design, p) - pt.diag(share))
+            shared = pm.Normal("shared_noise", dims=("row", "factor")) @ root.T
+            spread = pt.sqrt(spread**2 - (1 - share)[:, None])
+        sources = pm.NormalMixture("sources", weight, location, spread, dims=("row", "factor"), initval=guess)
         factors = pm.Deterministic("factors", sources + shared, dims=("row", "factor"))
+        given = pm.Data("covariates", design.predictors.matrix(data)) @ p["coef_raw"] + p["intercept_raw"]
 
         seen, errors = structure.links(design, p, factors), scaling.scale[:, None] * structure.error_root(design, p)
-        for number, (block, members) in enumerate(zip(model.blocks, design.members)):
-            signal = p["intercept_raw"][members] + seen[number] @ p["loading_raw"][members].T
+        for number, (block, members) in enumerate(zip([*model.blocks, *model.outcomes], design.members)):
+            signal = given[:, members] + seen[number] @ p["loading_raw"][members].T
             mean, root = scaling.center[members] + scaling.scale[members] * signal, errors[members]
             patterns, cells = Patterns.of(values[:, members]), scaling.restore(values)[:, members]
             for rows, present in zip(patterns.rows, patterns.present):
@@ -63,11 +61,13 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
         loading = scaling.scale[:, None] * p["loading_raw"]
         if model.link == "monotone":
             nodes = design.nodes[:, None]
-            density = pt.exp(pm.logp(pm.NormalMixture.dist(weight, location, spread[:, None]), nodes))
+            density = pt.exp(pm.logp(pm.NormalMixture.dist(weight, location, spread), nodes))
             mass, curves = density / density.sum(axis=0), structure.links(design, p, pt.as_tensor(nodes))
             loading *= pt.sqrt((mass * curves**2).sum(axis=1) - (mass * curves).sum(axis=1) ** 2)[design.block]
-        pm.Deterministic("loading", loading, dims=("column", "factor"))
-        pm.Deterministic("error_sd", scaling.scale * p["error_sd_raw"], dims="column")
+        pm.Deterministic("error_sd", (scaling.scale * p["error_sd_raw"])[design.measured])
+        if not model.covariates:
+            best = loading[pt.argmax(abs(loading / scaling.scale[:, None])[design.measured], axis=0), np.arange(count)]
+            pm.Deterministic("loading", (loading * pt.sign(best))[design.measured])
     return story
 
 
@@ -90,6 +90,8 @@ def parameters(model: MultivariateMeasurement, design: Design) -> list[Parameter
             "factor_correlation_raw", model.prior("factor_correlation"), "factor_pair", *[count] * model.correlated
         ),
         Parameter("link_slope", model.prior("link_slope"), {"curved_block": curved, **factors, "stretch": range(4)}),
+        Parameter("source_tilt", model.prior("source_tilt"), factors),
+        Parameter("coef_raw", model.prior("coef"), {"covariate": design.predictors.terms} | columns),
     ]
 
 
@@ -99,22 +101,28 @@ def rough_scores(values: np.ndarray, loadings: np.ndarray) -> np.ndarray:
     )
 
 
-def start(model: MultivariateMeasurement, design: Design, values: np.ndarray, loadings: np.ndarray) -> Point:
-    """Everything else, from loadings."""
-    loadings = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True) / 0.98, 1)
-    scores = rough_scores(values, loadings)
-    left = (
-        pairwise_correlation(values)
-        - loadings @ (pairwise_correlation(scores) if model.correlated else np.eye(len(scores.T))) @ loadings.T
+def start(
+    model: MultivariateMeasurement, design: Design, data: pd.DataFrame, loadings: np.ndarray
+) -> tuple[Point, np.ndarray]:
+    """Everything else from the measured columns' loadings, and rough factors."""
+    coef, values = regression(design.columns.matrix(data), design.regressors(data), model.row_weights(data))
+    variance = np.nanvar(values, axis=0)
+    loadings = (
+        loadings / np.maximum(np.sqrt(np.sum(loadings**2, axis=1) / variance[design.measured]) / 0.98, 1)[:, None]
     )
-    odds, gaps = fit_law(scores, design.components)
+    scores = rough_scores(values[:, design.measured], loadings)
+    slopes = np.linalg.lstsq(scores, np.nan_to_num(values[:, design.measured.stop :]))[0]
+    loadings, related = np.vstack([loadings, slopes.T]), pairwise_correlation(scores)
+    left = variance - np.sum((loadings @ related if model.correlated else loadings) * loadings, axis=1)
     zeros = {p.name: np.zeros(p.shape) for p in parameters(model, design)}
-    tie = free_numbers(0.7 * pairwise_correlation(scores) + 0.3 * np.eye(len(odds)))
+    tie = free_numbers(0.7 * related + 0.3 * np.eye(len(related)))
     return zeros | {
         "loading_raw": loadings,
-        "error_sd_raw": np.sqrt(np.diag(left).clip(0.04, 1)),
-        "source_odds": odds,
-        "source_gap": gaps,
+        "intercept_raw": coef[:, 0],
+        "coef_raw": coef[:, 1:].T,
+        "error_sd_raw": np.sqrt(np.maximum(left, 0.04 * variance)),
+        "source_tilt": np.tanh(np.mean(scores**3, axis=0) / 2),
+        "source_gap": zeros["source_gap"] + 1.7,
         "factor_correlation_raw": tie[: zeros["factor_correlation_raw"].size],
         "link_slope": zeros["link_slope"] + 1,
-    }
+    }, scores

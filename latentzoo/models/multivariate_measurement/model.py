@@ -19,7 +19,6 @@ from latentzoo.models.multivariate_measurement import (
 )
 from latentzoo.models.multivariate_measurement.design import Design
 from latentzoo.priors import Prior
-from latentzoo.priors.sources import SOURCE_PRIORS
 
 
 @dataclass(frozen=True)
@@ -31,21 +30,34 @@ class MultivariateMeasurement(Model[Design]):
         n_factors: By default chosen from the data's cross-moments.
         correlated: Whether the factors may correlate, through a shared normal part.
         link: "linear", or "monotone" for an increasing curve of each factor in every block but the first.
+        covariates: Numeric or categorical. They shift the factors, the columns and the outcome.
+        outcome: A column to regress linearly on the factors and the covariates.
+        weights: A column of survey weights.
+        cluster: A column that names each row's sampling cluster.
     """
 
     blocks: Mapping[str, Sequence[str]]
     n_factors: int | None = None
     correlated: bool = False
     link: Literal["linear", "monotone"] = "linear"
+    covariates: Sequence[str] = ()
+    outcome: str | None = None
+    weights: str | None = None
+    cluster: str | None = None
 
     name = "multivariate-measurement"
-    column_fields = ("blocks",)
+    column_fields = ("blocks", "covariates")
+    predictor_fields = ("covariates",)
     default_priors: ClassVar[Mapping[str, Prior]] = {
         "loading": Prior("Normal", sigma=0.7),
         "error_sd": Prior("Gamma", alpha=3, beta=6),
-        "error_correlation": Prior("LKJCorr", eta=2),
+        "error_correlation": Prior("LKJCorr", eta=4),
         "intercept": Prior("Normal", sigma=1),
-        **SOURCE_PRIORS,
+        "coef": Prior("Normal", sigma=1),
+        # The tilt does most of the work. Loose odds and gaps would let components empty or merge, and mix badly.
+        "source_tilt": Prior("Normal", mu=0.6, sigma=0.25),
+        "source_odds": Prior("Normal", sigma=0.3),
+        "source_gap": Prior("Gamma", alpha=16, beta=9),
         "factor_correlation": Prior("LKJCorr", eta=2),
         "link_slope": Prior("LogNormal", mu=0, sigma=0.8),
     }
@@ -62,6 +74,8 @@ class MultivariateMeasurement(Model[Design]):
             raise InputError(
                 'The monotone form is identified for independent factors only. Drop `correlated`, or use link="linear".'
             )
+        if self.covariates and self.link == "monotone":
+            raise InputError('Covariates shift the factors only in the linear form. Drop them, or use link="linear".')
         if not any(map(is_glob, self.columns)):
             design.require_capacity(self)
 
@@ -69,11 +83,22 @@ class MultivariateMeasurement(Model[Design]):
     def columns(self) -> list[str]:
         return [name for members in self.blocks.values() for name in members]
 
+    @property
+    def quasi(self) -> bool:
+        return self.correlated or super().quasi
+
     def equations(self) -> str:
         seen = "factors" if self.link == "linear" else "link(factors)"
-        tie = ", with correlated noise inside the components" if self.correlated else ", independent"
-        return f"""block = intercept + loading . {seen} + error, error ~ MvNormal within the block
-            factor ~ mixture of a few normals of equal sd{tie}"""
+        tie = ", plus a correlated normal part" if self.correlated else ", independent"
+        shifted = " + direct_effect . covariates" * bool(self.covariates)
+        lines = [
+            f"block = intercept + loading . {seen}{shifted} + error, error ~ MvNormal within the block",
+            f"factor = {'factor_coef . covariates + ' * bool(self.covariates)}a mixture of three normals{tie}",
+        ]
+        if self.outcome:
+            adjusted = " + coef . covariates" * bool(self.covariates)
+            lines.append(f"{self.outcome} = intercept + slope . factors{adjusted} + Normal(0, sigma)")
+        return "\n".join(lines)
 
     def constraints(self) -> str:
         link = (
@@ -83,18 +108,31 @@ class MultivariateMeasurement(Model[Design]):
         )
         return (
             "Errors are independent between blocks, and the blocks' Kruskal ranks sum to 2 n_factors + 2 or more.\n"
-            f"Factors have variance 1 and positive skew, and are ordered by the variance that they explain.{link}"
+            "Factors have variance 1, rise with the column that they explain best, and are ordered by what they "
+            "explain."
+            + "\nDirect effects are what no shift of the factors accounts for, by generalised least squares."
+            * bool(self.covariates)
+            + link
         )
 
     def priors_in_force(self) -> list[str]:
-        absent = {"factor_correlation": not self.correlated, "link_slope": self.link == "linear"}
+        absent = {
+            "factor_correlation": not self.correlated,
+            "link_slope": self.link == "linear",
+            "coef": not self.covariates,
+        }
         return [name for name in self.default_priors if not absent.get(name)]
 
     def columns_used(self) -> list[tuple[str, Role]]:
-        return [(name, "measured") for name in self.columns]
+        return [(name, "measured") for name in [*self.columns, *self.outcomes]]
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [self.outcome] if self.outcome else []
 
     def tables(self) -> dict[str, Callable]:
         return {
+            **({"slopes": results.slopes} if self.outcome else {}),
             "loadings": results.loadings,
             "factors": results.factors,
             "ranks": checks.ranks,
@@ -103,6 +141,7 @@ class MultivariateMeasurement(Model[Design]):
 
     def plots(self) -> dict[str, Callable]:
         return {
+            **({"effects": plots.effects} if self.outcome or self.covariates else {}),
             "loadings": plots.loadings,
             "densities": plots.densities,
             **({"links": plots.links} if self.link == "monotone" else {}),

@@ -15,7 +15,6 @@ from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import collapsed, structure
 from latentzoo.models.multivariate_measurement.cross_moments import across_blocks
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.numerics.pairwise import standardised
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -23,36 +22,38 @@ if TYPE_CHECKING:
 
 def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) -> Predictive:
     scaling, values = design.columns, design.columns.matrix(data)
-    patterns, rows = Patterns.of(values), collapsed.pointwise(design, values)
-    pairs, triples = across_blocks(design.block, 2), across_blocks(design.block, 3)
+    patterns, rows = Patterns.of(values), collapsed.pointwise(design, data)
+    pairs, triples = across_blocks(design.block, 2), across_blocks(design.block[design.measured], 3)
+    covariates, everyone = design.predictors.matrix(data), np.ones(len(data))
 
     def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
-        factors = structure.factor_law(point).locations(len(values), rng)
-        factors += rng.standard_normal(factors.shape) @ np.linalg.cholesky(structure.within_components(point)).T
-        errors = rng.standard_normal(values.shape) @ np.linalg.cholesky(structure.error_covariance(design, point)).T
-        return scaling.restore(structure.signal(design, point, factors) + errors)
+        mixed = structure.mixture(design, point)
+        chosen = rng.choice(len(mixed.log_weight), len(values), p=np.exp(mixed.log_weight))
+        normals = rng.standard_normal((len(values), len(design.factors)))
+        factors = mixed.location[:, 0].T[chosen] + np.einsum(
+            "ikl,il->ik", np.linalg.cholesky(mixed.within.T)[chosen], normals
+        )
+        errors = rng.standard_normal(values.shape) @ np.linalg.cholesky(mixed.covariance).T
+        return scaling.restore(structure.signal(design, point, factors) + covariates @ point["coef_raw"] + errors)
 
-    def whitened(cells: np.ndarray, point: Point) -> tuple[np.ndarray, np.ndarray]:
+    def whitened(cells: np.ndarray, point: Point, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The part of each column that the others do not predict, and its expected cross-products."""
-        loading = structure.unit_loadings(design, point)
-        precision = patterns.precisions(
-            loading @ structure.factor_correlation(point) @ loading.T + structure.error_covariance(design, point)
-        )[0]
-        expected = np.tensordot(patterns.counts, precision, 1) / len(cells)
-        sd = np.sqrt(np.diag(expected))
-        return patterns.apply(
-            precision, standardised(cells) * np.nanstd(cells, axis=0) / scaling.scale
-        ) / sd, expected / np.outer(sd, sd)
+        loading, related = structure.unit_loadings(design, point), structure.factor_correlation(design, point)
+        covariance = loading @ related @ loading.T + structure.error_covariance(design, point)
+        precision = patterns.precisions(covariance)[0]
+        expected = np.tensordot(np.bincount(patterns.pattern, weights), precision, 1) / len(cells)
+        left, sd = scaling.standardise(cells) - covariates @ point["coef_raw"], np.sqrt(np.diag(expected))
+        centered = np.nan_to_num(left - weights @ np.nan_to_num(left) / (weights @ ~np.isnan(left)))
+        return patterns.apply(precision, centered) / sd, expected / np.outer(sd, sd)
 
-    def covariances(cells: np.ndarray, point: Point) -> np.ndarray:
-        scores, expected = whitened(cells, point)
-        return (scores.T @ scores / len(scores) - expected)[*pairs.T]
+    def covariances(cells: np.ndarray, point: Point, weights: np.ndarray = everyone) -> np.ndarray:
+        scores, expected = whitened(cells, point, weights)
+        return (scores.T * weights @ scores / len(scores) - expected)[*pairs.T]
 
-    def third_moments(cells: np.ndarray, point: Point) -> np.ndarray:
-        scores = whitened(cells, point)[0]
-        return np.array([(scores * own[:, None]).T @ scores for own in scores.T[: triples[:, 0].max() + 1]])[
-            *triples.T
-        ] / len(scores)
+    def third_moments(cells: np.ndarray, point: Point, weights: np.ndarray = everyone) -> np.ndarray:
+        scores = whitened(cells, point, weights)[0]
+        products = [scores.T * (own * weights) @ scores for own in scores.T[: triples[:, 0].max() + 1]]
+        return np.array(products)[*triples.T] / len(scores)
 
     names = np.array(scaling.names)
     discrepancies = [
@@ -74,17 +75,27 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
     ]
     offset = ~np.isnan(values) @ np.log(scaling.scale)
     return Predictive(
-        scaling.names, scaling.restore(values), replicate, lambda point: rows(point) - offset, discrepancies
+        scaling.names,
+        scaling.restore(values),
+        replicate,
+        lambda point: rows(point) - offset,
+        discrepancies,
+        survey=model.survey(data),
     )
 
 
 def match(model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], truth: Point) -> Point:
-    true, mean = stack([truth]), result.draws["loading_raw"].mean(axis=0)
-    return points(collapsed.relabel(model, true, *align(true["loading_raw"], mean)))[0]
+    true = stack([truth])
+    order, sign = align(true["loading_raw"], result.draws["loading_raw"].mean(axis=0))
+    turned = sign if model.link == "monotone" else 1.0
+    return points(collapsed.relabel(model, true, order, sign) | {"direction": turned * result.draws["direction"][:1]})[
+        0
+    ]
 
 
 def errors(
     model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], truth: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
     order, sign = align(truth["loading"], result.values("loading").mean(axis=0))
-    return Model.errors(model, result, {**truth, "loading": truth["loading"][:, order] * sign})
+    matched = {name: truth[name][..., order] * sign for name in ("loading", "slope", "factor_coef") if name in truth}
+    return Model.errors(model, result, {**truth, **matched})

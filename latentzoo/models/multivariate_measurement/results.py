@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from latentzoo.core.records import Draws, Quantity, Result
+from latentzoo.core.records import Draws, Quantity, Result, thin
 from latentzoo.errors import listing
 from latentzoo.identification import align
 from latentzoo.models.multivariate_measurement import structure
-from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.numerics.intervals import describe, labelled_table
-from latentzoo.numerics.pairwise import above_diagonal, pair_labels
+from latentzoo.models.multivariate_measurement.design import Design, regression
+from latentzoo.numerics.intervals import describe, labelled_table, phrase
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels, standardised
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -22,32 +23,40 @@ if TYPE_CHECKING:
 
 def quantities(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, draws: Draws) -> dict[str, Quantity]:
     """Nothing is reported of a factor that is not identified."""
-    scaling, known = design.columns, np.flatnonzero(design.identified)
-    columns, factors = {"column": scaling.names}, {"factor": [design.factors[k] for k in known]}
+    scaling, known, measured = design.columns, np.flatnonzero(design.identified), design.measured
+    columns, factors = {"column": scaling.names[measured]}, {"factor": [design.factors[k] for k in known]}
+    terms, per_unit = {"covariate": design.predictors.terms}, 1 / design.predictors.scale[:, None]
     errors, sd = structure.error_covariance(design, draws), draws["error_sd_raw"]
-    within = above_diagonal(design.block[:, None] == design.block)
+    within, reported = above_diagonal(design.block[:, None] == design.block), structure.Reported.of(design, draws)
+    loading, direct = scaling.scale[:, None] * reported.loading[..., known], per_unit * scaling.scale * reported.direct
     mean = draws["intercept_raw"] + np.sum(
         draws["loading_raw"] * structure.link_moments(design, draws)[0][:, design.block], axis=2
     )
-    found = {
-        "loading": Quantity(
-            scaling.scale[:, None] * structure.unit_loadings(design, draws)[..., known], columns | factors
-        ),
-        "skew": Quantity(structure.factor_law(draws).skew()[:, known], factors),
+    found = (
+        {"slope": Quantity(loading[:, -1], factors), "coef": Quantity(direct[..., -1], terms)} if model.outcome else {}
+    )
+    found |= {
+        "factor_coef": Quantity(per_unit * reported.coef[..., known], terms | factors),
+        "loading": Quantity(loading[:, measured], columns | factors),
+        "skew": Quantity(_skew(design, draws)[:, known], factors),
     }
     if model.correlated:
-        correlation = structure.factor_correlation(draws)[:, known[:, None], known]
-        found["factor_correlation"] = Quantity(
-            above_diagonal(correlation), {"factor_pair": pair_labels(factors["factor"])}
-        )
+        correlation = above_diagonal(reported.correlation[:, known[:, None], known])
+        found["factor_correlation"] = Quantity(correlation, {"factor_pair": pair_labels(factors["factor"])})
     return found | {
-        "error_sd": Quantity(scaling.scale * sd, columns),
+        "direct_effect": Quantity(direct[..., measured], terms | columns),
+        "error_sd": Quantity((scaling.scale * sd)[:, measured], columns),
         "error_correlation": Quantity(
             above_diagonal(errors / sd[:, :, None] / sd[:, None, :])[:, within],
             {"pair": np.array(pair_labels(scaling.names))[within]},
         ),
-        "intercept": Quantity(scaling.restore(mean), columns),
+        "intercept": Quantity(scaling.restore(mean)[:, measured], columns),
+        **({"sigma": Quantity(scaling.scale[-1] * sd[:, -1])} if model.outcome else {}),
     }
+
+
+def _skew(design: Design, draws: Draws) -> np.ndarray:
+    return structure.factor_law(design, draws).skew() * draws["direction"]
 
 
 def not_identified(design: Design) -> str:
@@ -65,22 +74,47 @@ def not_identified(design: Design) -> str:
 def answer(model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design]) -> str:
     design, table = result.design, factors(result)
     chosen = "" if model.n_factors else ", a number chosen from the data,"
-    shared = 1 - np.mean(result.draws["error_sd_raw"] ** 2)
-    text = (
-        f"{len(design.factors)} factor(s){chosen} explain {shared:.0%} of the variance of {len(design.block)} columns."
+    some = thin(result.draws, 400)
+    shared = structure.Reported.of(design, some).shares(design, some).sum(axis=1).mean()
+    sentences = [*_effects(result)]
+    sentences.append(
+        f"{len(design.factors)} factor(s){chosen} explain {shared:.0%} of the variance of {len(model.columns)} columns."
     )
     each = [
-        f"{name} explains {row.explained:.0%}, has skew {row.skew:.2f} and loads most on {row.strongest}"
+        f"{name} explains {row.explained:.0%}, has skew {row.skew:.2f} and rises most with {row.strongest}"
         for name, row in zip(table.index, table.itertuples())
         if row.identified
     ]
-    return " ".join(
-        [
-            text,
-            *([f"{'; '.join(each)}."] if each else []),
-            *([] if design.identified.all() else [not_identified(design)]),
-        ]
-    )
+    sentences += [f"{'; '.join(each)}."] * bool(each) + [not_identified(design)] * (not design.identified.all())
+    return " ".join(sentences)
+
+
+def _effects(result: Result[MultivariateMeasurement, Design]) -> Iterator[str]:
+    """The slopes or, without an outcome, the covariates' clearest effects."""
+    if "slope" in result.posterior:
+        slopes = zip(result.posterior["factor"].to_numpy(), result.values("slope").T)
+        each = "; ".join(f"of {name} with {phrase(draws)}" for name, draws in slopes)
+        yield f"One sd more {each.replace(' with ', ' is associated with ', 1)} in {result.model.outcome}."
+    elif "factor_coef" in result.posterior:
+        draws, factors = result.values("factor_coef"), result.posterior["factor"].to_numpy()
+        clearest = np.argsort(-abs(draws.mean(axis=0) / draws.std(axis=0)), axis=None)[:3]
+        effects = (
+            f"{result.design.predictors.terms[t]} with {phrase(draws[:, t, k])} sds of {factors[k]}"
+            for t, k in zip(*np.unravel_index(clearest, draws.shape[1:]))
+        )
+        yield f"One unit more of {'; '.join(effects).replace(' with ', ' is associated with ', 1)}."
+
+
+def slopes(result: Result[MultivariateMeasurement, Design]) -> pd.DataFrame:
+    """The outcome's change per sd of each factor, beside least squares on the factors' standardised scores."""
+    design, data = result.design, result.data
+    if "slope" not in result.posterior:
+        return labelled_table(np.zeros((2, 0)), factor=[])
+    names = list(result.posterior["factor"].to_numpy())
+    scores = standardised(result.model.scores(result, None)[names].to_numpy())
+    outcome, given = design.columns.matrix(data)[:, -1:], np.hstack([scores, design.regressors(data)])
+    naive = design.columns.scale[-1] * regression(outcome, given, result.model.row_weights(data))[0][0, : len(names)]
+    return labelled_table(result.values("slope"), factor=names).assign(naive=naive)
 
 
 def notes(model: MultivariateMeasurement, design: Design) -> list[str]:
@@ -96,24 +130,26 @@ def notes(model: MultivariateMeasurement, design: Design) -> list[str]:
 
 def loadings(result: Result[MultivariateMeasurement, Design]) -> pd.DataFrame:
     """Each column's change per sd of each factor, beside the estimate from cross-moments alone."""
-    design, draws = result.design, structure.unit_loadings(result.design, result.draws)
-    scale = design.columns.scale[:, None] * np.where(design.identified, 1, np.nan)
-    table = labelled_table(draws * scale, column=design.columns.names, factor=design.factors)
+    design, reported = result.design, structure.Reported.of(result.design, result.draws)
+    scale = design.columns.scale[design.measured, None] * np.where(design.identified, 1, np.nan)
+    draws = reported.loading[:, design.measured]
+    table = labelled_table(draws * scale, column=result.model.columns, factor=design.factors)
     order, sign = align(design.moments.loadings, draws.mean(axis=0))
-    table.insert(1, "block", np.repeat(np.array(list(result.model.blocks))[design.block], len(design.factors)))
+    blocks = np.array(list(result.model.blocks))[design.block[design.measured]]
+    table.insert(1, "block", np.repeat(blocks, len(design.factors)))
     return table.assign(
-        moments=(design.moments.loadings[:, order] * sign * scale).ravel(),
+        moments=(design.moments.loadings[:, order] * sign * scale / abs(reported.scale).mean(axis=0)).ravel(),
         identified=np.tile(design.identified, len(scale)),
     )
 
 
 def factors(result: Result[MultivariateMeasurement, Design]) -> pd.DataFrame:
     """Each factor's share of the standardised columns' variance, and its skew with a 95% interval."""
-    design, skew = result.design, describe(structure.factor_law(result.draws).skew())
-    loading = structure.unit_loadings(design, result.draws).mean(axis=0)
+    design, skew, some = result.design, describe(_skew(result.design, result.draws)), thin(result.draws, 400)
+    reported = structure.Reported.of(design, some)
     columns = {
-        "explained": np.mean(loading**2, axis=0),
-        "strongest": np.array(design.columns.names)[abs(loading).argmax(axis=0)],
+        "explained": reported.shares(design, some).mean(axis=0),
+        "strongest": np.array(design.columns.names)[abs(reported.loading.mean(axis=0)[design.measured]).argmax(axis=0)],
         "skew": skew.pop("mean"),
         **skew,
     }

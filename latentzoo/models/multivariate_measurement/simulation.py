@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,20 +30,27 @@ def simulate(
     correlation: float = 0.0,
     monotone: bool = False,
     missing: float = 0.0,
+    slope: float = 0.0,
+    shift: float = 0.0,
 ) -> Simulation:
     """Loadings are standard normal. Errors have sd `noise` and correlate 0.3 within a block. `errors` and
-    `sources` name laws. `correlation` is that of all pairs of factors, from a shared normal part.
+    `sources` name laws. `correlation` is that of all pairs of factors, from a shared normal part. `slope` adds an
+    outcome with that slope on the first factor, and `shift` a covariate that correlates so with the first factor.
     """
-    if not (0 <= correlation < 1 and 0 <= missing < 1 and noise > 0):
-        raise InputError("`correlation` and `missing` must lie within 0 and 1, and `noise` must be positive.")
+    if not (0 <= correlation < 1 and 0 <= missing < 1 and noise > 0 and abs(shift) < 1):
+        raise InputError("`correlation`, `missing` and `shift` must lie within 0 and 1, and `noise` must be positive.")
     blocks = {block: [f"{block}{j + 1}" for j in range(width)] for block in "abc"}
     model = kind(blocks, factors, bool(correlation), "monotone" if monotone else "linear")
     loading = rng.standard_normal((3 * width, factors))
     shares = loading**2 / (np.sum(loading**2, axis=1, keepdims=True) + noise**2)
-    loading = loading[:, np.argsort(-shares.sum(axis=0))]
+    order = np.argsort(-shares.sum(axis=0))
+    loading, direction = loading[:, order], np.sign(loading[shares.argmax(axis=0), range(factors)])[order]
     latent = np.sqrt(1 - correlation) * standard_draws(sources, (n, factors), rng) + np.sqrt(
         correlation
     ) * rng.standard_normal((n, 1))
+
+    (covariate, disturbance), first = rng.spawn(1)[0].standard_normal((2, n)), np.eye(factors)[0]
+    latent[:, 0] = np.sqrt(1 - shift**2) * latent[:, 0] + shift * direction[0] * covariate
 
     parts = []
     for own, curve in zip(np.split(loading, 3), CURVES):
@@ -54,9 +62,11 @@ def simulate(
         )
         parts.append(seen @ own.T + noise * error)
     data = pd.DataFrame(np.hstack(parts), columns=model.columns).mask(rng.random((n, 3 * width)) < missing)
-    truth = {
-        "loading": loading,
-        "error_sd": np.full(3 * width, noise),
-        **{f"f{k + 1}": x for k, x in enumerate(latent.T)},
-    }
-    return Simulation(model, data, truth)
+    latent *= direction
+    truth = {"loading": loading * direction, "error_sd": np.full(3 * width, noise)}
+    if shift:
+        model, data["z"], truth["factor_coef"] = replace(model, covariates=["z"]), covariate, shift * first[None]
+    if slope:
+        outcome = slope * latent[:, 0] + 0.3 * bool(shift) * covariate + 0.5 * disturbance
+        model, data["y"], truth["slope"] = replace(model, outcome="y"), outcome, slope * first
+    return Simulation(model, data, truth | {f"f{k + 1}": x for k, x in enumerate(latent.T)})

@@ -1,32 +1,57 @@
 """The matrices and curves that a draw stands for. Leading axes are draws."""
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from latentzoo.core.records import Draws, Point
 from latentzoo.likelihoods.mixture import Mixture
+from latentzoo.likelihoods.nodes import Nodes
 from latentzoo.models.multivariate_measurement.design import Design, ramps
+from latentzoo.numerics import lanes
 from latentzoo.priors.correlation import correlation_factor
 from latentzoo.priors.sources import Law, law
 
 
-def factor_law(draws: Draws) -> Law:
-    return law(draws["source_odds"], draws["source_gap"], draws["source_odds"].shape[-1])
+def factor_law(design: Design, draws: Draws) -> Law:
+    """Of the part of each factor that the covariates leave. For arrays, traced or not, and tensors.
+
+    Correlated factors share normal noise. Where their components hold too little of it, more is blended in.
+    """
+    own = law(draws["source_odds"], draws["source_gap"], design.components, draws["source_tilt"])
+    if not design.correlated:
+        return own
+    narrowest = (own.spread**-16).sum(axis=-1) ** (-1 / 8)
+    kept = draws.get("kept_share", (1 + ((1 - 0.95 * narrowest) / own_shares(design, draws)) ** 16) ** (-1 / 16))[
+        ..., None
+    ]
+    return Law(own.weight, own.location * kept**0.5, (own.spread**2 * kept + 1 - kept) ** 0.5)
 
 
-def within_components(draws: Draws) -> np.ndarray:
-    """The covariance of the factors, given their components."""
-    spread, free = factor_law(draws).spread, draws["factor_correlation_raw"]
-    count = spread.shape[-1]
-    root = spread[..., None] * (correlation_factor(free, count) if free.size else np.eye(count))
+def factor_correlation(design: Design, draws: Draws) -> Any:
+    """Given the covariates."""
+    count, free = len(design.factors), draws["factor_correlation_raw"]
+    root = correlation_factor(free, *([count] if design.correlated else [1] * count))
     return root @ root.mT
 
 
-def factor_correlation(draws: Draws) -> np.ndarray:
-    within = within_components(draws)
-    return np.where(np.eye(within.shape[-1], dtype=bool), 1.0, within)
+def own_shares(design: Design, draws: Draws) -> Any:
+    """About the most of each factor's variance that can be its own, and leave the rest positive definite.
+
+    The trace of a high power bounds the eigenvalue that decides that.
+    """
+    count, inverse = len(design.factors), list[Any]()
+    root = correlation_factor(draws["factor_correlation_raw"], count)
+    for k in range(count):
+        earlier = sum(root[..., k, m, None] * row for m, row in enumerate(inverse))
+        inverse.append((np.eye(count)[k] - earlier) / root[..., k, k, None])
+    precision = sum(row[..., None] * row[..., None, :] for row in inverse)
+    unexplained = 1 / (precision * np.eye(count)).sum(axis=-1)
+    power = precision * unexplained[..., None]
+    for _ in range(5):
+        power = power @ power
+    return unexplained * (power * np.eye(count)).sum(axis=-1).sum(axis=-1, keepdims=True) ** (-1 / 32)
 
 
 def error_root(design: Design, draws: Draws) -> Any:
@@ -49,36 +74,50 @@ def links(design: Design, draws: Draws, x: Any) -> Any:
     if not len(design.nodes):
         return np.ones((*slopes.shape[:-3], len(blocks), 1, len(design.factors))) * x
     curves = (ramps(x) * (slopes / slopes.mean(axis=-1, keepdims=True))[..., None, :, :]).sum(axis=-1)
-    return (
-        blocks[0][:, None, None] * x + curves[..., [0, *range(len(blocks) - 1)], :, :] * (1 - blocks[0])[:, None, None]
-    )
+    is_curved = 1 - blocks[0] - blocks[-1] * bool(design.outcome)
+    own = curves[..., np.maximum(np.cumsum(is_curved, dtype=int) - 1, 0), :, :]
+    return (1 - is_curved)[:, None, None] * x + own * is_curved[:, None, None]
 
 
-def nodes(design: Design, point: Point) -> tuple[Any, Any]:
-    """Shape (factors, nodes): the values over which each factor is summed, and their weights.
+def node_weights(design: Design, draws: Draws) -> Any:
+    """Shape (..., factors, nodes), for the grid over which curved links are summed."""
+    return (factor_law(design, draws).density(design.nodes) + 1e-200) * (design.nodes[1] - design.nodes[0])
 
-    These are its components' locations or, under curved links, a grid.
-    """
-    own = factor_law(point)
-    if not len(design.nodes):
-        return own.location, own.weight
-    return np.tile(design.nodes, (len(design.factors), 1)), (own.density(design.nodes) + 1e-200) * (
-        design.nodes[1] - design.nodes[0]
-    )
+
+def on_nodes(design: Design, point: Point) -> Nodes:
+    """Under curved links, the columns as a sum of one shift for each factor's node, and normal noise."""
+    loading = point["loading_raw"]
+    shifts = links(design, point, design.nodes[:, None])[design.block].T * loading.T[:, None]
+    shifts = shifts + np.eye(len(shifts))[0][:, None, None] * point["intercept_raw"]
+    return Nodes(error_covariance(design, point), shifts.reshape(-1, len(loading)), np.log(node_weights(design, point)))
+
+
+def combinations(design: Design, options: int) -> tuple[np.ndarray, np.ndarray]:
+    """An index into (factors, options) of shape (combinations, factors), with every choice for each factor."""
+    count = len(design.factors)
+    return np.arange(count), np.array(list(product(range(options), repeat=count)))
 
 
 def mixture(design: Design, point: Point) -> Mixture:
-    """The columns as a sum of one shift for each factor's node, and normal noise."""
-    (location, weight), loading, covariance = (
-        nodes(design, point),
-        point["loading_raw"],
+    """Under straight links, the factors as one mixture of normals."""
+    own, (factor, chosen) = factor_law(design, point), combinations(design, design.components)
+    count, size = lanes.padded(len(chosen)), len(factor)
+    padding, chosen = np.where(np.arange(count) < len(chosen), 0.0, -1e3), np.resize(chosen, (count, size))
+    within = np.repeat((factor_correlation(design, point) + 0 * own.spread[:, :1])[..., None], count, axis=-1)
+    within[factor, factor] = (own.spread**2)[factor, chosen].T
+    return Mixture(
         error_covariance(design, point),
+        point["loading_raw"],
+        column_coef(point),
+        np.log(own.weight)[factor, chosen].sum(axis=1) + padding,
+        own.location[factor, chosen].T[:, None],
+        within,
     )
-    if not len(design.nodes):
-        covariance = covariance + loading @ within_components(point) @ loading.T
-    shifts = links(design, point, location.T)[design.block].T * loading.T[:, None]
-    shifts = shifts + np.eye(len(location))[0][:, None, None] * point["intercept_raw"]
-    return Mixture(covariance, shifts.reshape(-1, len(loading)), np.log(weight))
+
+
+def column_coef(point: Point) -> Any:
+    """(columns, regressors): the whole effects, through the factors and beside them."""
+    return np.column_stack([point["intercept_raw"], point["coef_raw"].T])
 
 
 def link_moments(design: Design, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
@@ -86,8 +125,7 @@ def link_moments(design: Design, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
     if not len(design.nodes):
         shape = (*draws["source_odds"].shape[:-2], len(design.members), len(design.factors))
         return np.zeros(shape), np.ones(shape)
-    weight = factor_law(draws).density(design.nodes).mT[..., None, :, :] * (design.nodes[1] - design.nodes[0])
-    seen = links(design, draws, design.nodes[:, None])
+    weight, seen = node_weights(design, draws).mT[..., None, :, :], links(design, draws, design.nodes[:, None])
     mean = np.sum(weight * seen, axis=-2)
     return mean, np.sqrt(np.sum(weight * seen**2, axis=-2) - mean**2)
 
@@ -98,14 +136,44 @@ def unit_loadings(design: Design, draws: Draws) -> np.ndarray:
 
 
 def signal(design: Design, point: Point, factors: np.ndarray) -> np.ndarray:
-    """The standardised columns without their errors, at factors (rows, factors)."""
+    """The standardised columns without their errors and covariates, at factors (rows, factors)."""
     seen, loading = links(design, point, factors), point["loading_raw"]
     return point["intercept_raw"] + np.hstack([own @ loading[members].T for own, members in zip(seen, design.members)])
 
 
-def combinations(design: Design, point: Point) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The factors as a normal mixture: its locations (combinations, factors), log weights and common covariance."""
-    (location, weight), count = nodes(design, point), len(design.factors)
-    within = within_components(point) * (not len(design.nodes))
-    chosen = np.arange(count), np.array(list(product(range(weight.shape[1]), repeat=count)))
-    return location[chosen], np.log(weight[chosen]).sum(axis=1), within
+class Reported(NamedTuple):
+    """The factors as they are reported: with the covariates' part, of variance 1, and turned to their `direction`.
+
+    Such a factor is coef . covariates + scale * the sampled one. Columns and covariates are standardised.
+    """
+
+    scale: np.ndarray
+    coef: np.ndarray
+    """(covariates, factors)"""
+    loading: np.ndarray
+    direct: np.ndarray
+    """(covariates, columns)"""
+    correlation: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, draws: Draws) -> Self:
+        loading, whole, measured = unit_loadings(design, draws), draws["coef_raw"], design.measured
+        coef = whole[..., : len(design.factors)]
+        if design.predictors.terms:
+            errors, own = error_covariance(design, draws)[..., measured, measured], loading[..., measured, :]
+            solved = np.linalg.solve(errors, own)
+            coef = whole[..., measured] @ solved @ np.linalg.inv(own.mT @ solved)
+        covariance = coef.mT @ design.predictor_correlation @ coef + factor_correlation(design, draws)
+        scale = draws.get("direction", 1.0) / np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+        by_column, direct = scale[..., None, :], whole - coef @ loading.mT
+        return cls(scale, coef * by_column, loading / by_column, direct, covariance * by_column * by_column.mT)
+
+    def shares(self, design: Design, draws: Draws) -> np.ndarray:
+        """Of the measured columns' variance, by factor. What two factors share goes half to each, so that they
+        add up.
+        """
+        parts = self.loading * (self.loading @ self.correlation)
+        beside = np.sum(design.predictor_correlation @ self.direct * self.direct, axis=-2)
+        beside += 2 * np.sum(design.predictor_correlation @ self.direct * (self.coef @ self.loading.mT), axis=-2)
+        variance = parts.sum(axis=-1) + beside + draws["error_sd_raw"] ** 2
+        return np.mean((parts / variance[..., None])[..., design.measured, :], axis=-2)
