@@ -9,6 +9,7 @@ import pytest
 
 import latentzoo as lz
 from latentzoo.core.density import Density
+from latentzoo.core.records import AS_THEY_ARE
 
 
 def test_a_long_table_reads_like_the_wide_one(each_model):
@@ -17,7 +18,9 @@ def test_a_long_table_reads_like_the_wide_one(each_model):
     wide = simulation.data.assign(who=np.arange(len(simulation.data)))
     long = wide.melt([name for name in wide if name not in measured], var_name="name").assign(noise=lambda x: x.index)
     model = replace(simulation.model, id="who", long={"names": "name", "values": "value"})
-    pd.testing.assert_frame_equal(model.read(long)[1].frame, fit.model.read(wide)[1].frame)
+    pd.testing.assert_frame_equal(
+        model.read(long)[1].frame.drop(columns="who", errors="ignore"), fit.model.read(wide)[1].frame
+    )
 
 
 def test_per_row_results_of_a_long_table_have_one_line_a_row(quick):
@@ -84,7 +87,11 @@ def test_the_collapsed_pymc_model_has_the_density_that_fit_samples(each_model, c
     )
     assert story.potentials == [story["likelihood"]]
     plain = [p for p in target.parameters if p.size and not (p.blocks or p.transform)]
-    density, logp, start = Density(target), story.compile_logp(mode="FAST_COMPILE"), story.initial_point()
+    density, logp, start = (
+        Density(replace(target, coordinates=AS_THEY_ARE)),
+        story.compile_logp(mode="FAST_COMPILE"),
+        story.initial_point(),
+    )
     point = target.starts[0] | {p.name: np.zeros(p.shape) for p in target.parameters if p.blocks}
     moved = point | {p.name: p.constrain(p.unconstrain(point[p.name]) + 0.01) for p in plain}
     shifted = start | {story.rvs_to_values[story[p.name]].name: p.unconstrain(moved[p.name]) for p in plain}

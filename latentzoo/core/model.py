@@ -15,7 +15,7 @@ from latentzoo.core.records import cell_labels, points, stack
 from latentzoo.data.column import Role
 from latentzoo.data.columns import Headers, Table, read_columns
 from latentzoo.data.frames import as_frame
-from latentzoo.data.long import widened
+from latentzoo.data.long import name_columns, widened
 from latentzoo.data.predictors import interaction
 from latentzoo.data.survey import Survey
 from latentzoo.errors import InputError, unknown
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
     from latentzoo.core.records import Draws, Finding, Point, Predictive, Quantity, Result, Simulation, Target
 
+
+Level = str | int | float | bool
 
 KNOWN: dict[str, type[Model]] = {}
 """Every model class that has been defined, by its name. A saved fit can name only one of these."""
@@ -48,10 +50,12 @@ class Model[Design](ABC):
     """
 
     id: str | None = None
-    levels: Mapping[str, Sequence[str | int | float | bool]] = field(default_factory=dict)
+    levels: Mapping[str, Sequence[Level | Sequence[Level]] | Mapping[str, Sequence[Level]]] = field(
+        default_factory=dict
+    )
     missing: Mapping[str, Sequence[str | int | float]] = field(default_factory=dict)
     priors: Mapping[str, Prior] = field(default_factory=dict)
-    long: Mapping[str, str] | None = None
+    long: Mapping[str, str | Sequence[str]] | None = None
 
     name: ClassVar[str]
     column_fields: ClassVar[tuple[str, ...]]
@@ -71,7 +75,12 @@ class Model[Design](ABC):
 
     def __post_init__(self) -> None:
         validate_fields(self)
-        if self.long is not None and (set(self.long) != {"names", "values"} or not self._row_keys()):
+        if self.long is not None and not (
+            set(self.long) == {"names", "values"}
+            and self.long["names"]
+            and isinstance(self.long["values"], str)
+            and self._row_keys()
+        ):
             raise InputError(
                 '`long` must be like {"names": "item", "values": "answer"}, and needs an `id` to name the rows.'
             )
@@ -143,7 +152,7 @@ class Model[Design](ABC):
     def read_new(self, frame: Any, like: pd.DataFrame) -> Table:
         """New rows, with the levels of the fitted ones. Those of a long table may be long or wide."""
         frame = as_frame(frame)
-        frame = self._widened(frame) if self.long and self.long["names"] in Headers(frame) else frame
+        frame = self._widened(frame) if self.long and name_columns(self.long)[-1] in Headers(frame) else frame
         return read_columns(frame, self.roles(), self.id, self.levels, self.missing, like, self.censorable_columns())
 
     @property
@@ -309,3 +318,10 @@ class Model[Design](ABC):
     def plots(self) -> dict[str, Callable[[Result, Figure], None]]:
         """Each function draws on an empty figure. The first leads the report."""
         return {}
+
+    def omitted_tables(self, design: Design) -> Sequence[str]:
+        """Those that do not suit this design."""
+        return []
+
+    def omitted_plots(self, design: Design) -> Sequence[str]:
+        return []

@@ -15,8 +15,8 @@ from latentzoo.data.extremes import standing_apart
 from latentzoo.data.labels import POLES, is_non_answer, known_order
 from latentzoo.errors import InputError, listing
 
-type Role = Literal["measured", "predictor", "group", "weight", "cluster", "subject", "time"]
-"""A measured cell may be missing. A row that misses any other is dropped. A group is a predictor that is
+type Role = Literal["measured", "predictor", "group", "weight", "cluster", "subject", "time", "label"]
+"""A measured cell or a label may be missing. A row that misses any other is dropped. A group is a predictor that is
 categorical.
 """
 
@@ -59,6 +59,23 @@ def all_real(missing: Sequence[Any] | None) -> bool:
     return missing is not None and (not len(missing) or NO_OTHERS in missing)
 
 
+def merged_levels(levels: Any) -> tuple[Sequence[Any] | None, dict[str, str]]:
+    """A column's entry in `levels` as plain labels, and `Column.merged`. A list of codes, named or not, is one
+    level.
+    """
+    if not levels:
+        return levels if levels is None else [], {}
+    groups = [
+        own if isinstance(own, list | tuple) else [own]
+        for own in (levels.values() if isinstance(levels, Mapping) else levels)
+    ]
+    labels = list(levels) if isinstance(levels, Mapping) else ["/".join(map(label, own)) for own in groups]
+    merged = {key(code): name for name, own in zip(labels, groups) for code in own if key(code) != key(name)}
+    if len(merged) < sum(key(code) != key(name) for name, own in zip(labels, groups) for code in own):
+        raise InputError(f"`levels` lists a code in two levels: {levels}. Keep it in one.")
+    return labels, merged
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -68,6 +85,8 @@ class Column:
     missing: Sequence[Any] | None
     value_labels: Mapping[Any, str]
     """Of its codes, from an SPSS or Stata file."""
+    merged: Mapping[str, str]
+    """By their keys, the level of the codes that share one."""
 
     @property
     def _all_real(self) -> bool:
@@ -92,7 +111,7 @@ class Column:
         self, distinct: pd.Series, counts: np.ndarray, decimal: str | None, like: pd.Series | None
     ) -> pd.Series:
         given = distinct.dtype if isinstance(distinct.dtype, pd.CategoricalDtype) else None
-        grouping, levels, ordered = self.role in ("cluster", "subject"), self.levels or None, True
+        grouping, levels, ordered = self.role in ("cluster", "subject", "label"), self.levels or None, True
         if like is not None and not grouping and isinstance(like.dtype, pd.CategoricalDtype):
             levels, ordered = list(like.cat.categories), like.cat.ordered
         free = levels is None and not grouping
@@ -107,6 +126,11 @@ class Column:
 
         text, named = self._present(distinct, levels)
         if levels is not None:
+            text = (
+                text.map(key).map(self.merged).fillna(named.map(key).map(self.merged)).fillna(text)
+                if self.merged
+                else text
+            )
             known = {key(level) for level in levels}
             spelled = named.where(named.map(key).isin(known), text + " = " + named).where(named != text, text)
             return self._categories(text.where(text.map(key).isin(known), spelled), levels, ordered)

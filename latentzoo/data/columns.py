@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.data.cells import key, split_limits
-from latentzoo.data.column import Column, Role
+from latentzoo.data.column import Column, Role, merged_levels
 from latentzoo.errors import InputError, listing, unknown
 
 
@@ -52,7 +52,7 @@ def read_columns(
     frame: pd.DataFrame,
     roles: Sequence[tuple[str, Role]],
     id: str | None = None,
-    levels: Mapping[str, Sequence[Any]] | None = None,
+    levels: Mapping[str, Any] | None = None,
     missing: Mapping[str, Sequence[Any]] | None = None,
     like: pd.DataFrame | None = None,
     censorable: Sequence[str] = (),
@@ -79,7 +79,7 @@ def read_columns(
 
     columns, absent, sides = {}, [], {}
     for name, role in roles:
-        if like is not None and role in ("weight", "cluster"):
+        if like is not None and role in ("weight", "cluster", "label"):
             continue
         if like is not None and role == "measured" and name not in headers:
             absent.append(name)
@@ -90,10 +90,15 @@ def read_columns(
             raw, sides[_sides_name(name)] = split_limits(raw)
         labels = attrs.get("value_labels", {}).get(raw.name, {})
         source = attrs.get("sources", {}).get(raw.name, name)
-        own_levels = declared_for(levels, name, source)
+        own_levels, merged = merged_levels(declared_for(levels, name, source))
         own_levels = own_levels or [] if role == "group" else own_levels
         column = Column(
-            name, "predictor" if role == "group" else role, own_levels, declared_for(missing, name, source), labels
+            name,
+            "predictor" if role == "group" else role,
+            own_levels,
+            declared_for(missing, name, source),
+            labels,
+            merged,
         )
         columns[name] = column.clean(raw, attrs.get("decimal"), None if like is None else like[name])
     if len(absent) == len(columns):
@@ -110,7 +115,7 @@ def read_columns(
         _share_scales(
             cleaned, [name for name, role in roles if role == "measured" and declared_for(levels, name) is None]
         )
-    needed = cleaned[[name for name, role in roles if role != "measured" and name in columns]].isna()
+    needed = cleaned[[name for name, role in roles if role not in ("measured", "label") and name in columns]].isna()
     blank = cleaned.isna().all(axis=1).to_numpy(copy=True)
     blank[blank] = frame[blank].astype(object).fillna("").eq("").all(axis=1)
     if like is not None:

@@ -149,7 +149,7 @@ class _Engine:
         else:
             center = mode.whitening.center if mode else density.flatten(target.starts[0])
             whitened, width = density.whitened(Whitening(center)), 0.2
-            schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP))
+            schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP * target.use_mode))
         starts = np.array([self._start(whitened, width) for _ in range(settings.chains)])
         if isinstance(density, Transported):
             with self.display.stage("Settling the chains", settings.chains, PILOT.warmup + PILOT.draws) as advance:

@@ -33,12 +33,22 @@ class ExplicitData(NamedTuple):
     kinds: np.ndarray
     cut_edges: np.ndarray
     regressors: np.ndarray
+    span: np.ndarray
+    """(columns, 2): the lanes from a column's first cell that is present to its last."""
 
 
 def pack(responses: Responses, encoded: np.ndarray, regressors: np.ndarray) -> ExplicitData:
-    return ExplicitData(
-        lanes.padded_rows(encoded, np.nan), cells.kinds(responses), responses.cut_edges, lanes.padded_rows(regressors)
+    present = ~np.isnan(encoded)
+    span = np.column_stack(
+        [present.argmax(axis=0) // WIDTH * WIDTH, lanes.padded(len(present) - present[::-1].argmax(axis=0))]
     )
+    padded = (
+        lanes.padded_rows(encoded, np.nan),
+        cells.kinds(responses),
+        responses.cut_edges,
+        lanes.padded_rows(regressors),
+    )
+    return ExplicitData(*padded, span)
 
 
 @kernel
@@ -62,24 +72,25 @@ def likelihood(at: Explicit, data: ExplicitData) -> tuple[float, Explicit]:
             latents[k * width + i] = at.latents[k, i]
     value, mean, first = 0.0, lanes.empty(width), columns - len(at.coef)
     for j in range(columns):
-        for i in range(0, width, WIDTH):
+        low, size = data.span[j, 0], data.span[j, 1] - data.span[j, 0]
+        for i in range(low, low + size, WIDTH):
             store(mean, i, at.intercept[j])
         for k in range(count):
-            _add(mean, 0, latents, k * width, at.loading[j, k], width)
+            _add(mean, low, latents, k * width + low, at.loading[j, k], size)
         if j >= first:
             for a in range(at.coef.shape[1]):
-                _add(mean, 0, data.regressors, a * width, at.coef[j - first, a], width)
+                _add(mean, low, data.regressors, a * width + low, at.coef[j - first, a], size)
         if data.kinds[j] == cells.BINARY:
             own, d.intercept[j], d.sd[j] = _binary_column(j, mean, at, data, d_cuts)
         else:
             own, d.intercept[j], d.sd[j] = _column(j, mean, at, data, d_cuts)
         value += own
         for k in range(count):
-            d.loading[j, k] = lanes.dot(mean, 0, latents, k * width, width)
-            _add(d_latents, k * width, mean, 0, at.loading[j, k], width)
+            d.loading[j, k] = lanes.dot(mean, low, latents, k * width + low, size)
+            _add(d_latents, k * width + low, mean, low, at.loading[j, k], size)
         if j >= first:
             for a in range(at.coef.shape[1]):
-                d.coef[j - first, a] = lanes.dot(mean, 0, data.regressors, a * width, width)
+                d.coef[j - first, a] = lanes.dot(mean, low, data.regressors, a * width + low, size)
     for k in range(count):
         for i in range(rows):
             d.latents[k, i] = d_latents[k * width + i]
@@ -95,7 +106,7 @@ def _column(
     """Its log-likelihood, and the derivatives in its intercept and sd. That in each mean takes the mean's place."""
     first, end, inverse_sd, kind = data.cut_edges[j], data.cut_edges[j + 1], 1 / at.sd[j], data.kinds[j]
     value = d_intercept = d_variance = lanes.full(0.0)
-    for i in range(0, len(mean), WIDTH):
+    for i in range(data.span[j, 0], data.span[j, 1], WIDTH):
         cell = load(data.cells, j * len(mean) + i)
         low, high = cells.bounds(cell, at.cuts, first, end)
         own = cells.terms(low - load(mean, i), high - load(mean, i), inverse_sd, kind)
@@ -112,7 +123,7 @@ def _binary_column(
     """The same for a vote, in half the time. The chances are multiplied, with their powers of two kept apart."""
     cut, inverse_sd = at.cuts[data.cut_edges[j]], 1 / at.sd[j]
     product, powers, d_intercept, d_sd = lanes.full(1.0), lanes.full(0.0), lanes.full(0.0), lanes.full(0.0)
-    for i in range(0, len(mean), WIDTH):
+    for i in range(data.span[j, 0], data.span[j, 1], WIDTH):
         cell = load(data.cells, j * len(mean) + i)
         sign = lanes.where_positive(cell + 0.5, (2.0 * cell - 1.0) * inverse_sd, 0.0)
         z = sign * (load(mean, i) - cut)

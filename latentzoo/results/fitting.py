@@ -188,11 +188,15 @@ class Fit:
 
     @property
     def tables(self) -> list[str]:
-        return list(self.model.tables())
+        return [name for name in self.model.tables() if name not in self.model.omitted_tables(self.design)]
 
     @property
     def plots(self) -> list[str]:
-        return [*self.model.plots(), *(["predictive"] if self._comparisons else [])]
+        return [*self._own_plots, *(["predictive"] if self._comparisons else [])]
+
+    @property
+    def _own_plots(self) -> dict[str, Any]:
+        return {name: f for name, f in self.model.plots().items() if name not in self.model.omitted_plots(self.design)}
 
     def table(self, name: str) -> pd.DataFrame:
         """One of `fit.tables`."""
@@ -204,7 +208,7 @@ class Fit:
         """One of `fit.plots`, by default the first."""
         from latentzoo.results.figures import draw
 
-        own = self.model.plots()
+        own = self._own_plots
         if name in own or (name is None and own):
             return draw(own[name or next(iter(own))], self.result)
         if (name or "predictive") not in self.plots:

@@ -108,7 +108,7 @@ def _grouped_outcomes(model: Any, old: dict[str, Any], draws: Draws) -> tuple[An
 def _ideal_point(old: dict[str, Any], draws: Draws) -> tuple[dict[str, Any], Draws]:
     """Format 1 had one trait, and none of the options that need more latents."""
     outcome, count = old["outcome"], len(old["items"])
-    design = old | {
+    design: dict[str, Any] = old | {
         "outcome": outcome and (outcome["graded"] or {key: outcome[key] for key in ("name", "center", "scale")}),
         "traits": ["trait"],
         "exploratory": False,
@@ -117,10 +117,11 @@ def _ideal_point(old: dict[str, Any], draws: Draws) -> tuple[dict[str, Any], Dra
         "loadings": old["loadings"] | {"shape": (count, 1)},
         "group": None,
         "shares": [1.0],
+        "anchor_rows": [[]],
         **{name: [] for name in ("keys", "sets", "groups", "moderators")},
     }
     absent = "moderation", "correlation", "group_log_sd", "dif_scale", "dif_intercept", "dif_discrimination", "together"
-    return design, draws | {f"{name}_raw": draws["item_intercept"][:, :0] for name in absent}
+    return design, draws | dict.fromkeys([*(f"{name}_raw" for name in absent), "step"], draws["item_intercept"][:, :0])
 
 
 def _causal_graph(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:

@@ -78,7 +78,7 @@ def caption(function: Callable) -> str:
 def write_report(fit: Fit, path: str | os.PathLike) -> None:
     sizes = fit.result.posterior.sizes
     summary = fit.summary().drop(columns="interval")
-    tables = [Listing.of(name, caption(f), fit.table(name)) for name, f in fit.model.tables().items()]
+    tables = [Listing.of(name, caption(fit.model.tables()[name]), fit.table(name)) for name in fit.tables]
     tables = [table for table in tables if table.rows]
     tables.append(Listing.of("prior sensitivity", caption(prior_sensitivity), prior_sensitivity(fit.result)))
     plots = fit.model.plots() | {"predictive": predictive.plot}

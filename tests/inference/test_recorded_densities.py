@@ -80,7 +80,8 @@ def density_of(option):
     if name == "multivariate-measurement":
         return untilted(model, design, table.used, rng)
     target = model.target(design, table.used, rng)
-    return Density(replace(target, parameters=[replace(p, transform=None) for p in target.parameters]))
+    plain = [replace(p, transform=None) for p in target.parameters]
+    return Density(replace(target, parameters=plain, coordinates=AS_THEY_ARE))
 
 
 @pytest.mark.parametrize("option", OPTIONS)

@@ -11,7 +11,7 @@ from latentzoo.errors import listing
 from latentzoo.models.ideal_point.collapsed import GRID_TOLERANCE, grid_errors
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.tables import items, separating, structures
-from latentzoo.numerics.intervals import Z
+from latentzoo.numerics.intervals import TAILS
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -43,24 +43,30 @@ def _direction(result: Result[IdealPoint, Design]) -> Finding:
         if len(doubtful):
             return Finding("direction", False, f"{listing(doubtful)} may point the other way. Check `reverse`.")
         return Finding("direction", True, "No item runs against the direction that `reverse` gives it.")
-    anchors, names = (
-        discrimination[:, design.anchors, range(len(design.traits))],
-        np.array(design.names)[design.anchors],
+    names, doubts, chosen = [], [], items(result).reset_index()
+    for k, (trait, j, rows) in enumerate(zip(design.traits, design.anchors, design.anchor_rows)):
+        if rows:
+            scores = result.model.scores(result, None if design.of_voters else result.data.iloc[rows])
+            scores = scores.iloc[rows] if design.of_voters else scores
+            name, is_clear = str(result.data[result.model.id].iloc[rows[0]]), scores[f"{trait}_lower"].mean() > 0
+        else:
+            name, is_clear = design.names[j], np.prod(np.quantile(discrimination[:, j, k], TAILS)) > 0
+        own = chosen[chosen["trait"] == trait] if "trait" in chosen else chosen
+        names.append(name)
+        if not is_clear:
+            margin = np.maximum(own["lower"], -own["upper"])
+            cure = f"Set `anchor` to {own['item'][margin.idxmax()]!r}" if margin.max() > 0 else "Add items or rows"
+            doubts.append(
+                f"The anchor {name!r} may lie on either side of zero, so the signs of {trait!r} are in doubt. {cure}."
+            )
+    return Finding(
+        "direction", not doubts, " ".join(doubts) or f"The direction is clear, from the anchor {listing(names, 8)}."
     )
-    # Folding a normal that is centred at zero gives a mean of 1.3 sds.
-    if (weak := anchors.mean(axis=0) <= 2 * anchors.std(axis=0)).any():
-        cure = "Lower `traits`" if design.exploratory else "Choose another `anchor`"
-        return Finding(
-            "direction",
-            False,
-            f"The anchor {listing(names[weak])} barely discriminates, so its trait's signs are in doubt. {cure}.",
-        )
-    return Finding("direction", True, f"The direction is clear, from the anchor {listing(names, 8)}.")
 
 
 def _signal(result: Result[IdealPoint, Design]) -> Finding:
     table = items(result).reset_index().assign(**({"trait": "trait"} if len(result.design.traits) == 1 else {}))
-    is_clear = table["discrimination"].abs() >= Z * table["sd"]
+    is_clear = table["lower"] * table["upper"] > 0
     by_item, by_trait = (is_clear.groupby(table[name], sort=False).sum() for name in ("item", "trait"))
     weak = by_item.index[by_item == 0]
     aside = f" These may not: {listing(weak, 5)}." if len(weak) else ""

@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import polar
 
 from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.records import Draws, Point, Result, Sandwich, Target, packed, points, stack, thin
 from latentzoo.identification import quartimin, signs
-from latentzoo.likelihoods import explicit, grid, grid_packing
+from latentzoo.likelihoods import grid, grid_packing
 from latentzoo.likelihoods.grid_packing import MOST_NODES, Grid, GridData
+from latentzoo.models.ideal_point import voters
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import structure
-from latentzoo.models.ideal_point.rough import rough_traits
-from latentzoo.models.ideal_point.starts import is_targeted, start
-from latentzoo.numerics.standardise import loose_log_prior, standardise_draws
-from latentzoo.priors import Parameter
+from latentzoo.models.ideal_point.starts import is_targeted
 
 if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
@@ -33,7 +32,7 @@ type Pointwise = Callable[[Point], np.ndarray]
 
 def target(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
     if design.explicit:
-        return _with_explicit_traits(model, design, data, start(model, design, data))
+        return voters.target(model, design, data)
     found = _on_a_grid(model, design, data, rng) if design.is_plain else FactorModel.target(model, design, data, rng)
     advice = "Where items are chosen to suit each row, a folded scale can fit best. Give the items' signs in `reverse`."
     return replace(found, rival_log_mass=np.inf, rival_advice=advice) if is_targeted(design, data) else found
@@ -64,38 +63,6 @@ def one_trait(design: Design, point: Point) -> grid.OneTrait:
         np.zeros(len(design.correlation)) if absent else point["coef_raw"],
         point["sigma_raw"] if point["sigma_raw"].size else np.ones(1),
         design.outcomes.cuts(point["outcome_gap"]),
-    )
-
-
-def _with_explicit_traits(model: IdealPoint, design: Design, data: pd.DataFrame, point: Point) -> Target:
-    """The trait is standardised before use. That removes the two directions, a shift and a stretch of all rows against
-    all items, along which the data say nothing and the sampler would crawl.
-    """
-    covariates, responses = design.predictors.matrix(data), design.responses
-
-    def natural(p: Point) -> explicit.Explicit:
-        return explicit.Explicit(
-            standardise_draws(p["trait"][None]),
-            np.concatenate([p["item_intercept"], p["intercept_raw"]]),
-            np.vstack([structure(design, p).discrimination, p["slope_raw"][:, None]]),
-            p["coef_raw"].reshape(len(p["slope_raw"]), covariates.shape[1]),
-            np.concatenate([np.ones(len(responses.columns) - len(p["sigma_raw"])), p["sigma_raw"]]),
-            responses.cuts(np.concatenate([p["cutpoint_gap"], p["outcome_gap"]])),
-        )
-
-    def trait_prior(p: Point) -> Any:
-        s = structure(design, p)
-        noise, sd = standardise_draws(p["trait"][None])[0] - covariates @ s.trait_coef[0], s.trait_root[0, 0, 0]
-        return loose_log_prior(p["trait"]) - noise @ noise / (2 * sd * sd) - len(noise) * np.log(sd)
-
-    return Target(
-        [*model.parameters(design), Parameter("trait", None, {"row": range(len(data))})],
-        natural,
-        explicit.likelihood,
-        explicit.pack(responses, responses.encode(data), covariates),
-        [point | {"trait": rough_traits(design.answers.encode(data), design.loadings)[:, 0]}],
-        trait_prior,
-        use_mode=False,
     )
 
 
@@ -144,7 +111,8 @@ def revise(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, 
 
 def complete(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
     if design.explicit:
-        draws = draws | {"trait": standardise_draws(draws["trait"])}
+        draws = voters.completed(design, draws)
+    if design.explicit and design.outcome:
         # The slope is per sd of the population, which these rows only estimate, given their covariates.
         count, rows = draws["trait"].shape
         noise = structure(design, draws).trait_root[:, 0, 0, 0]
@@ -154,31 +122,42 @@ def complete(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws
 
 
 def match(model: IdealPoint, result: Result[IdealPoint, Design], truth: Point) -> Point:
+    design, true = result.design, stack([truth])
+    reference = structure(design, result.draws).loadings(design).mean(axis=0)
+    overlap = reference.T @ structure(design, true).loadings(design)[0]
     if not model.is_exploratory:
-        return truth
-    reference = structure(result.design, result.draws).loadings(result.design).mean(axis=0)
-    return points(_rotated(result.design, stack([truth]), reference))[0]
+        return points(_reflected(design, true, signs(np.diag(overlap))[None]))[0]
+    return truth | {"rotation": polar(overlap)[0]} if design.explicit else points(_rotated(design, true, reference))[0]
 
 
 def oriented(model: IdealPoint, design: Design, draws: Draws) -> Draws:
-    """Each trait is made to rise with its anchor or, if it is exploratory, is rotated like those of the first draws."""
-    if model.is_exploratory:
+    """All draws of a trait are turned the same way, which is that of its anchor on the whole. Exploratory traits of
+    many rows are instead rotated like those of the first draws.
+    """
+    if model.is_exploratory and not design.explicit:
         first = _rotated(design, thin(draws, 20), design.loadings)
         return _rotated(design, draws, structure(design, first).loadings(design).mean(axis=0))
     if design.keys:
         return draws
-    traits = np.arange(len(design.traits))
-    sign, (later, earlier) = (
-        signs(structure(design, draws).discrimination[:, design.anchors, traits]),
-        np.tril_indices(len(traits), -1),
-    )
+    each, traits = structure(design, draws).discrimination.T, np.arange(len(design.traits))
+    axes = np.linalg.svd(each[..., :: 1 + each.shape[-1] // 100], full_matrices=False)[0][..., 0]
+    sign = signs(np.einsum("kjd,kj->dk", each, axes))
+    anchors = each[traits, design.anchors].T * signs(design.loadings[design.anchors, traits])
+    for k, rows in enumerate(design.anchor_rows):
+        if rows and design.explicit:
+            anchors[:, k] = voters.traits(design, draws)[:, rows, k].mean(axis=1)
+    return _reflected(design, draws, sign * signs(np.mean(sign * anchors, axis=0)))
+
+
+def _reflected(design: Design, draws: Draws, sign: np.ndarray) -> Draws:
+    later, earlier = np.tril_indices(len(design.traits), -1)
     flips = {
         "discrimination_raw": sign[:, np.nonzero(design.pattern)[1]],
         "trait_coef_raw": np.repeat(sign, len(design.correlation), axis=1),
         "slope_raw": np.tile(sign, len(design.outcomes.columns)),
         "moderation_raw": np.tile(sign, len(design.moderators)),
-        "correlation_raw": sign[:, later] * sign[:, earlier],
-        "trait": sign[:, :1],
+        "correlation_raw": (sign[:, later] * sign[:, earlier])[:, : draws["correlation_raw"].shape[1]],
+        "trait": sign if len(design.traits) == 1 else sign[:, None],
     }
     return draws | {name: draws[name] * flip for name, flip in flips.items() if name in draws}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,8 @@ from scipy.optimize import linear_sum_assignment
 
 from latentzoo.core.fields import members
 from latentzoo.core.together import Together
+from latentzoo.data.cells import key, label
+from latentzoo.data.columns import matching
 from latentzoo.data.predictors import Predictors
 from latentzoo.errors import InputError, listing, unknown
 from latentzoo.identification import choose_anchor, quartimin, signs
@@ -34,6 +36,8 @@ class Design:
     pattern: np.ndarray
     """(items, traits): the free discriminations. Before rotation, exploratory ones are triangular at the anchors."""
     anchors: list[int]
+    anchor_rows: list[list[int]]
+    """For each trait, those of the `id` that anchors it, if one does."""
     loadings: np.ndarray
     """(items, traits): rough correlations."""
     keys: list[float]
@@ -61,6 +65,11 @@ class Design:
     def is_plain(self) -> bool:
         """One latent and one set of item curves, which a grid sums out faster than propagation does."""
         return len(self.traits) == 1 and not (self.sets or self.group or self.moderators)
+
+    @property
+    def of_voters(self) -> bool:
+        """Whether the rows themselves are the finding."""
+        return self.explicit and not (self.outcome or self.predictors.terms)
 
     @property
     def home(self) -> np.ndarray:
@@ -107,8 +116,21 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
     outcome = Response.learn(data[model.outcome], model.family) if model.outcome else None
     refusals.refuse_uneven(model, data, [*items, *([outcome] if outcome and outcome.is_graded else [])])
     refusals.refuse_copies(names, codes, outcome.encode(data) if outcome else None, model.outcome)
-    refusals.refuse_unlinked(names, codes >= 0)
-    pattern, anchors, loadings = (_exploratory if model.is_exploratory else _confirmatory)(model, items, codes)
+    # Items of different periods are linked through the voters.
+    by_voter = pd.DataFrame(codes).groupby(data[model.id].cat.codes).first().to_numpy() if model.walks(data) else codes
+    refusals.refuse_unlinked(names, by_voter >= 0)
+    explicit = _is_explicit(model, len(data), len(items))
+    if model.is_exploratory:
+        pattern, anchors, loadings = _exploratory(model, items, by_voter, explicit)
+    else:
+        pattern, anchors, loadings = _confirmatory(model, items, by_voter)
+    anchor_rows = _anchor_rows(model, data)
+    for k, (trait, rows) in enumerate(zip(model.trait_names, anchor_rows)):
+        if rows:
+            loadings[:, k] *= signs(rough.rough_traits(codes, loadings)[rows, k].mean())
+        elif chosen := named_anchors(model, model.item_names).get(trait):
+            loadings[:, k] *= signs(loadings[names.index(chosen), k])
+            anchors[k] = names.index(chosen) if explicit else anchors[k]
     falling = members(model.reverse or [], model.item_names, "item in `reverse`")
     keys = [] if model.reverse is None else [-1.0 if name in falling else 1.0 for name in names]
     predictors = Predictors.learn(data, model.predictors, weights)
@@ -123,6 +145,7 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
         exploratory=model.is_exploratory,
         pattern=pattern,
         anchors=anchors,
+        anchor_rows=anchor_rows,
         loadings=np.array(keys)[:, None] * abs(loadings) if keys else loadings,
         keys=keys,
         sets=Together.named([*names, *model.signed_columns()], model.together),
@@ -135,29 +158,66 @@ def learn(model: IdealPoint, data: pd.DataFrame, rng: np.random.Generator) -> De
         moderators=[k for k, source in enumerate(predictors.sources) if source in model.moderators],
         # The grid's error falls like exp(-2 pi^2 sd^2 / spacing^2). The draws verify this first guess.
         grid=Grid.spaced(5.0, min(0.45, 1.5 * rough.narrowest(items, codes, loadings[:, 0].clip(-0.95, 0.95)))),
-        explicit=False,
+        explicit=explicit,
         notes=_notes(data, items, codes, outcome),
     )
-    if not design.is_plain:
+    if not (design.is_plain or explicit):
         refusals.refuse_unidentified(model, design, data)
-    many_items = len(items) > refusals.MOST_SUMMED_ITEMS or (len(items) >= 100 and len(data) <= 4 * len(items))
-    return replace(design, explicit=many_items and design.is_plain and not model.quasi)
+    return design
+
+
+def _is_explicit(model: IdealPoint, rows: int, items: int) -> bool:
+    """Where it can, if the rows are few for the items."""
+    is_scaling = not (model.outcome or model.predictors)
+    is_simple = len(model.trait_names) == 1 or (model.is_exploratory and is_scaling)
+    can = is_simple and not (model.together or model.group or model.moderators or model.quasi)
+    if rows < refusals.LEAST_ROWS and not (can and is_scaling):
+        raise InputError(
+            f"Only {rows} rows can be used. Fewer than {refusals.LEAST_ROWS} can be placed on a scale, but support no "
+            "outcome, covariates, survey design, named traits or `together`."
+        )
+    few_rows = rows <= 4 * items if items >= 100 else rows < refusals.LEAST_ROWS or (is_scaling and rows <= items)
+    return can and (bool(model.time) or few_rows or items > refusals.MOST_SUMMED_ITEMS)
 
 
 def _items_by_trait(model: IdealPoint, names: Sequence[str]) -> Mapping[str, Sequence[str]]:
-    return model.items if isinstance(model.items, Mapping) else {"trait": names}
+    return model.items if isinstance(model.items, Mapping) else dict.fromkeys(model.trait_names, names)
+
+
+def _anchors(model: IdealPoint, names: Sequence[str]) -> dict[str, str]:
+    """By trait, as the user wrote them. A single one serves the traits that have that item, or else the first."""
+    own = _items_by_trait(model, names)
+    if model.anchor is None or isinstance(model.anchor, Mapping):
+        for trait in model.anchor or {}:
+            if trait not in own:
+                raise unknown("trait in `anchor` named", trait, own)
+        return {trait: label(name) for trait, name in (model.anchor or {}).items()}
+    served = [trait for trait in own if matching(label(model.anchor), own[trait]) and not model.is_exploratory]
+    return dict.fromkeys(served or model.trait_names[:1], label(model.anchor))
 
 
 def named_anchors(model: IdealPoint, names: Sequence[str]) -> dict[str, str]:
-    """By trait, the anchors that the user chose."""
-    own, what = _items_by_trait(model, names), "item to serve as `anchor`"
-    if isinstance(model.anchor, str):
-        name = members([model.anchor], names, what)[0]
-        return {trait: name for trait in own if name in own[trait]}
-    for trait in model.anchor or {}:
-        if trait not in own:
-            raise unknown("trait in `anchor` named", trait, own)
-    return {trait: members([name], own[trait], what)[0] for trait, name in (model.anchor or {}).items()}
+    """By trait, the items that the user chose. With an `id`, an anchor that is no item may be a row."""
+    own = _items_by_trait(model, names)
+    return {
+        trait: members([name], own[trait], "item to serve as `anchor`")[0]
+        for trait, name in _anchors(model, names).items()
+        if not model.id or matching(name, names)
+    }
+
+
+def _anchor_rows(model: IdealPoint, data: pd.DataFrame) -> list[list[int]]:
+    found: dict[str, list[int]] = {trait: [] for trait in model.trait_names}
+    for trait, name in _anchors(model, model.item_names).items():
+        ids = data[model.id].astype(str) if model.id in data else pd.Series(dtype=str)
+        rows = np.flatnonzero(ids.map(key, na_action="ignore") == key(name)).tolist()
+        if trait in named_anchors(model, model.item_names):
+            if rows:
+                raise InputError(f"The anchor {name!r} is both an item and an `id`. Choose another.")
+        elif not rows:
+            raise unknown("item or `id` to serve as `anchor` named", name, [*ids.dropna().unique(), *model.item_names])
+        found[trait] = rows
+    return list(found.values())
 
 
 def _confirmatory(
@@ -179,17 +239,19 @@ def _confirmatory(
 
 
 def _exploratory(
-    model: IdealPoint, items: list[Response], codes: np.ndarray
+    model: IdealPoint, items: list[Response], codes: np.ndarray, explicit: bool
 ) -> tuple[np.ndarray, list[int], np.ndarray]:
     """The same, with the traits in order of the variance that they explain."""
-    if (count := len(model.trait_names)) >= len(items):
-        raise InputError(f"{len(items)} items do not identify {count} traits. Lower `traits`, or add items.")
+    if (count := len(model.trait_names)) >= min(len(items), len(codes) - 1):
+        raise InputError(
+            f"{len(items)} items in {len(codes)} rows do not identify {count} traits. Lower `traits`, or add items."
+        )
     principal = rough.principal_loadings(items, codes, count)
-    loadings = principal @ np.linalg.inv(quartimin(principal[None])[0])
+    loadings = principal if explicit else principal @ np.linalg.inv(quartimin(principal[None])[0])
     loadings = loadings[:, np.argsort(-np.sum(loadings**2, axis=0))]
     anchors = linear_sum_assignment(-abs(loadings.T))[1]
     pattern = np.ones(loadings.shape, bool)
-    pattern[anchors] = np.tri(count, dtype=bool)
+    pattern[anchors] = np.tri(count, dtype=bool) | explicit
     return pattern, anchors.tolist(), loadings * signs(loadings[anchors, range(count)])
 
 

@@ -46,6 +46,9 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
         s, (shift, log_factor) = structure(design, p), departures(design, p)
         noise = pm.Normal("trait_noise", shape=(len(data), len(design.traits)))
         traits = covariates @ s.trait_coef.T + pt.matvec(pt.as_tensor(s.trait_root)[given.group], noise)
+        if walks := model.walks(data):
+            traits = walks.sums() @ (pt.sqrt(walks.variances(p["step"]))[:, None] * noise)
+            traits = (traits - traits.mean()) / traits.std()
 
         shared, own_sd = design.together.split(p["together_raw"])
         errors = pt.zeros((len(data), len(design.responses.names)))
@@ -70,7 +73,11 @@ def build(model: IdealPoint, design: Design, data: pd.DataFrame) -> pm.Model:
             pm.Deterministic(name, value[..., 0] if is_one else value, dims=dims if is_one else (*dims, "trait_name"))
 
         report("trait_raw", traits, "row")
-        sign = 1.0 if design.keys else pt.sign(s.discrimination[design.anchors, np.arange(len(design.traits))])
+        sign = (
+            1.0
+            if design.keys
+            else pt.sign((s.discrimination * design.loadings)[design.anchors, np.arange(len(design.traits))])
+        )
         if not model.is_exploratory:
             report("trait", sign * traits, "row")
             report("discrimination", sign * s.discrimination, "item")
@@ -120,6 +127,7 @@ def parameters(model: IdealPoint, design: Design) -> list[Parameter]:
         Parameter("dif_intercept_raw", cauchy, departing, non_centred=True, transform=HEAVY_TAILED),
         Parameter("dif_discrimination_raw", cauchy, departing, non_centred=True, transform=HEAVY_TAILED),
         design.together.parameter(prior("together")),
+        Parameter("step", prior("step"), {"clock": [model.time] * bool(model.time)}),
     ]
 
 

@@ -14,6 +14,7 @@ from latentzoo.core.records import Draws, Result, chunks, packed, points, thin
 from latentzoo.likelihoods import grid as summed
 from latentzoo.likelihoods.grid_packing import Grid
 from latentzoo.likelihoods.responses import Response, category_chances
+from latentzoo.models.ideal_point import voters
 from latentzoo.models.ideal_point.collapsed import on_grid, one_trait
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import structure
@@ -29,11 +30,11 @@ MOST_WORK = 2e10
 def scores(model: IdealPoint, result: Result[IdealPoint, Design], data: pd.DataFrame | None) -> pd.DataFrame:
     """From the items and covariates, never from the outcome."""
     design = result.design
+    if data is None and design.explicit and not design.outcome:
+        return interval_columns(design.traits, **describe(voters.traits(design, result.draws)))
     if not design.is_plain:
         rows = result.data if data is None else data
         return FactorModel.scores(model, result, rows.assign(**dict.fromkeys(design.outcomes.names, np.nan)))
-    if data is None and design.explicit and not design.outcome:
-        return interval_columns(design.traits, **describe(result.draws["trait"][:, :, None]))
     parts = []
     for rows in chunks(result.data if data is None else data):
         grid = _fine_grid(result, rows)

@@ -2,6 +2,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+import pandas as pd
+
 from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.fields import is_glob
 from latentzoo.core.together import Together
@@ -17,12 +19,14 @@ from latentzoo.models.ideal_point import (
     predictive,
     refusals,
     results,
+    roll_calls,
     simulation,
     starts,
     tables,
 )
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.priors import Prior
+from latentzoo.priors.walks import Walks
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,15 @@ class IdealPoint(FactorModel[Design]):
             ordinal, and other numbers are normal.
         weights: A column of survey weights.
         cluster: A column that names each row's sampling cluster.
-        anchor: An item that rises with its trait, or one for each trait by its name. By default a strong one.
+        anchor: An item that rises with the trait, or the `id` of a row that lies high on it. For several traits, one
+            for each by its name. By default a strong item.
         traits: With a list of items, how many traits to look for in them.
         together: Sets of columns that share more than the traits, such as two wordings of one question.
         group: A column whose levels have their own means and sds of the traits, and items that may work differently.
         moderators: Covariates on which the outcome's slopes depend.
         reverse: The items that fall with their traits, so that all others rise. `[]` says that all rise.
+        time: A column of periods. The trait of each `id` then moves between them, as a random walk.
+        color_by: A column, such as party, that colours the voters in plots. It does not enter the model.
     """
 
     items: Sequence[str] | Mapping[str, Sequence[str]]
@@ -51,12 +58,14 @@ class IdealPoint(FactorModel[Design]):
     family: Literal["normal", "binary", "ordinal"] | None = None
     weights: str | None = None
     cluster: str | None = None
-    anchor: str | Mapping[str, str] | None = None
+    anchor: str | int | Mapping[str, str | int] | None = None
     traits: int | None = None
     together: Sequence[Sequence[str]] = ()
     group: str | None = None
     moderators: Sequence[str] = ()
     reverse: Sequence[str] | None = None
+    time: str | None = None
+    color_by: str | None = None
 
     name = "ideal-point"
     column_fields = ("items", "covariates", "moderators")
@@ -78,6 +87,7 @@ class IdealPoint(FactorModel[Design]):
         # Items differ between groups by Cauchy amounts on this scale: most by little, which anchors the trait.
         "dif_scale": Prior("LogNormal", mu=-3, sigma=1),
         "together": Together.PRIOR,
+        "step": Prior("Gamma", alpha=2, beta=8),
     }
 
     def __post_init__(self) -> None:
@@ -113,6 +123,8 @@ class IdealPoint(FactorModel[Design]):
         times = " . traits" if len(self.trait_names) > 1 else " * trait"
         lines = [f"P(item > k) = Phi(discrimination{times} + item_intercept - cutpoint[k])"]
         lines.append("trait = trait_coef . covariates + normal noise" if self.predictors else "trait ~ Normal(0, 1)")
+        if self.time:
+            lines[-1] = f"trait ~ Normal(0, 1) in an id's first {self.time}, and then Normal(its last value, step)"
         if self.group:
             lines.append(f"By {self.group}: the noise's sd, item_intercept + dif, and discrimination * exp(dif)")
         slope = "(slope + moderation . moderators)" if self.moderators else "slope"
@@ -127,7 +139,7 @@ class IdealPoint(FactorModel[Design]):
     def constraints(self) -> str:
         anchor = repr(self.anchor) if self.anchor else "a strongly discriminating item"
         rises = anchor if self.reverse is None else "every item that is not reversed"
-        rotation = " The traits are rotated by quartimin." * self.is_exploratory
+        rotation = " The traits are rotated by quartimin or, with few rows, to principal axes." * self.is_exploratory
         return f"""Each trait has mean 0 and total variance 1, and rises with {rises}.{rotation}
             Each column's cutpoints sum to zero."""
 
@@ -143,19 +155,37 @@ class IdealPoint(FactorModel[Design]):
             "group_log_sd": self.group,
             "dif_scale": self.group,
             "together": self.together,
+            "step": self.time,
             "discrimination_scale": self.prior("discrimination").parents,
         }
         return [name for name in self.default_priors if present.get(name, True)]
 
     def columns_used(self) -> list[tuple[str, Role]]:
-        group: list[tuple[str, Role]] = [(self.group, "group")] if self.group else []
-        return [*((name, "measured") for name in [*self.item_names, *self.signed_columns()]), *group]
+        roles: dict[str | None, Role] = {self.color_by: "label"}
+        if self.anchor or not (self.outcome or self.predictors):
+            roles[self.id] = "label"
+        roles = {name: role for name, role in roles.items() if name not in [*self.predictors, self.cluster]}
+        roles |= {self.id: "subject", self.time: "time"} if self.time else {self.group: "group"}
+        measured: list[tuple[str, Role]] = [(name, "measured") for name in [*self.item_names, *self.signed_columns()]]
+        return measured + [(name, role) for name, role in roles.items() if name]
+
+    def walks(self, data: pd.DataFrame) -> Walks | None:
+        return Walks.of(data[self.id], data[self.time]) if self.time else None
+
+    def omitted_plots(self, design: Design) -> Sequence[str]:
+        if not design.of_voters:
+            return ["voters", "map", "cut_points"]
+        return ["trait", "items", "loadings"] if len(design.items) > 100 else ["trait"]
+
+    def omitted_tables(self, design: Design) -> Sequence[str]:
+        return ["dimensions"] * bool(self.time) if design.of_voters else ["voters"]
 
     def signed_columns(self) -> list[str]:
         return [self.outcome] if self.outcome else []
 
     def tables(self) -> dict[str, Callable]:
         return {
+            **({} if self.outcome or self.predictors else {"voters": roll_calls.voters}),
             **({"slopes": tables.slopes} if self.outcome else {}),
             **({"groups": tables.groups, "dif": tables.dif} if self.group else {}),
             **({"trait_effects": tables.trait_effects} if self.predictors else {}),
@@ -166,6 +196,10 @@ class IdealPoint(FactorModel[Design]):
 
     def plots(self) -> dict[str, Callable]:
         return {
+            **({"paths": roll_calls.paths} if self.time else {}),
+            **({"map": roll_calls.two_traits} if self.is_exploratory else {}),
+            "voters": roll_calls.ranked,
+            "cut_points": roll_calls.cut_points,
             **({"slope": plots.slope} if self.outcome else {}),
             **({"trait_effects": plots.trait_effects} if self.predictors else {}),
             **({"dif": plots.dif} if self.group else {}),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import pandas as pd
 
 from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.records import Discrepancy, Point, Predictive, Result, points, stack
-from latentzoo.models.ideal_point import collapsed
+from latentzoo.models.ideal_point import collapsed, voters
 from latentzoo.models.ideal_point.design import Design
+from latentzoo.models.ideal_point.generative import structure
 from latentzoo.models.ideal_point.rough import rough_traits
 from latentzoo.models.ideal_point.tables import slopes
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
@@ -27,11 +28,21 @@ MOST_PAIRED = 60
 
 def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predictive:
     found = FactorModel.predictive(model, design, data)
+    if design.of_voters:
+        found = replace(found, replicate=partial(_new_votes, design))
     if not design.is_plain:
         return found
     rows, outcome = cache(lambda: collapsed.pointwise(design, data, design.grid)), design.outcome
     units = np.log(outcome.scale) * ~np.isnan(found.observed[:, -1]) if outcome else 0
     return replace(found, log_likelihood=lambda point: rows()(point) - units)
+
+
+def _new_votes(design: Design, point: Point, rng: np.random.Generator) -> np.ndarray:
+    """Of the same voters, who need not look like a normal sample."""
+    mean = (
+        voters.traits(design, stack([point]))[0] @ structure(design, point).discrimination.T + point["item_intercept"]
+    )
+    return design.answers.draw(mean, np.ones(len(mean.T)), design.answers.cuts(point["cutpoint_gap"]), rng)
 
 
 def discrepancies(model: IdealPoint, design: Design, data: pd.DataFrame) -> list[Discrepancy]:
@@ -106,11 +117,16 @@ def _dif(design: Design, data: pd.DataFrame) -> Discrepancy:
 
 
 def prior_point(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Point:
-    point = draw_point(model.parameters(design), rng) | {"trait": rng.standard_normal(len(data))}
+    point, trait = draw_point(model.parameters(design), rng), rng.standard_normal((len(data), len(design.traits)))
+    if walks := model.walks(data):
+        trait = walks.sums() @ (np.sqrt(walks.variances(point["step"]))[:, None] * trait)
+    point |= {"trait": trait if len(design.traits) > 1 else trait[:, 0], "step": point["step"] / trait.std()}
     return points(collapsed.oriented(model, design, stack([point])))[0]
 
 
 def errors(model: IdealPoint, result: Result[IdealPoint, Design], truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    if not model.outcome:
+        return FactorModel.errors(model, result, truth)
     naive = slopes(result).query("estimator == 'naive'")
     drawn = result.rng().normal(naive["mean"], naive["sd"], (1000, len(naive))).squeeze()
     return FactorModel.errors(model, result, truth) | {"naive slope": drawn - truth["slope"]}

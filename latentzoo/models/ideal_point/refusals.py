@@ -26,6 +26,8 @@ MOST_PARAMETERS = 2500
 MOST_TRAITS = 8
 MOST_LATENTS = 24
 LEAST_ROWS = 10
+LEAST_VOTERS = 3
+MOST_MOVING = 10_000
 LEAST_LINKS = 10
 
 
@@ -42,16 +44,23 @@ def refuse_conflicts(model: IdealPoint) -> None:
             f"The model has {count} traits and {len(model.together)} sets in `together`. It takes 1 to "
             f"{MOST_TRAITS} traits, and {MOST_LATENTS} of both."
         )
-    if model.is_exploratory and (model.group or model.anchor or model.reverse is not None):
-        raise InputError("`group`, `anchor` and `reverse` need named traits. Give `items` as a dict of their items.")
+    if model.is_exploratory and (model.group or model.reverse is not None):
+        raise InputError("`group` and `reverse` need named traits. Give `items` as a dict of their items.")
+    if model.time and not model.id:
+        raise InputError("`time` needs an `id`, to say whose trait moves.")
+    if model.time and (count > 1 or model.outcome or model.predictors or model.together or model.quasi):
+        raise InputError("`time` takes one trait, and no outcome, covariates, `together`, `weights` or `cluster`.")
     if model.anchor and model.reverse is not None:
         raise InputError("`reverse` already says which way the traits point. Leave out `anchor`.")
 
 
 def refuse_size(model: IdealPoint, rows: int) -> None:
     items = len(model.item_names)
-    if rows < LEAST_ROWS:
-        raise InputError(f"Only {rows} rows can be used, and the model needs at least {LEAST_ROWS}.")
+    if not LEAST_VOTERS <= rows <= (MOST_MOVING if model.time else rows):
+        raise InputError(
+            f"{rows:,} rows can be used. The model needs at least {LEAST_VOTERS}, and with `time` takes at most "
+            f"{MOST_MOVING:,}."
+        )
     if rows * items > MOST_CELLS or (model.quasi and items > MOST_SUMMED_ITEMS):
         raise InputError(
             f"There are {rows:,} rows and {items:,} items. The limits are {MOST_CELLS:,} cells and, with `weights` or "
@@ -145,7 +154,7 @@ def refuse_copies(names: list[str], codes: np.ndarray, outcome: np.ndarray | Non
 
 def refuse_unlinked(names: list[str], answered: np.ndarray) -> None:
     """Nothing says which way one set of items points against another, unless enough rows answer some of both."""
-    sets, least = np.arange(len(names)), min(LEAST_LINKS, len(answered) // 3)
+    sets, least = np.arange(len(names)), min(LEAST_LINKS, max(len(answered) // 3, 1))
     present = answered.astype(np.float32)
     while present.shape[1] > 1:
         count, merged = connected_components(present.T @ present >= least)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.errors import listing
-from latentzoo.models.ideal_point import tables
+from latentzoo.models.ideal_point import roll_calls, tables, voters
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import Structure, departure_labels, reported_departures, structure
 from latentzoo.models.ideal_point.rough import normal_density
@@ -31,7 +32,7 @@ def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dra
             return Quantity(values[..., 0], coords)
         return Quantity(values, coords | {"trait_name": design.traits}, sparse=True)
 
-    found = {}
+    found = {"step": Quantity(draws["step"][:, 0])} if model.time else {}
     if outcome:
         slope = outcome.scale * s.slope[:, 0]
         coef = outcome.scale * draws["coef_raw"] / predictors.scale
@@ -56,7 +57,7 @@ def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dra
             "group_mean": by_trait(mean, {"group": design.groups}),
             "group_sd": by_trait(sd, {"group": design.groups}),
         }
-    if len(design.traits) > 1:
+    if len(design.traits) > 1 and not design.explicit:
         correlation = np.where(np.eye(len(design.traits)), 1.0, s.covariance(design))
         found["trait_correlation"] = Quantity(correlation, {"trait_name": design.traits, "other_trait": design.traits})
     shift, log_factor = reported_departures(design, draws)
@@ -70,7 +71,8 @@ def quantities(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Dra
         "dif_discrimination": Quantity(log_factor, departing),
     }
     if design.explicit:
-        found["trait"] = Quantity(draws["trait"], {"row": range(len(data))}, in_summary=False)
+        rows = by_trait(voters.traits(design, draws), {"row": range(len(data))})
+        found["trait"] = replace(rows, in_summary=False)
     return found
 
 
@@ -111,7 +113,7 @@ def answer(model: IdealPoint, result: Result[IdealPoint, Design]) -> str:
         f"{'trait' if name == 'trait' else name} means {item.name} nearer {item.labels[-1 * rises]} than "
         f"{item.labels[rises - 1]}"
         for name, item, rises in (
-            (name, design.items[j], int(design.loadings[j, k] >= 0))
+            (name, design.items[j], int(tables.mean_loadings(result)[j, k] >= 0))
             for k, (name, j) in enumerate(zip(design.traits, design.anchors))
         )
     ]
@@ -173,6 +175,8 @@ def _trait_effects(result: Result[IdealPoint, Design]) -> str:
 
 def _scales(result: Result[IdealPoint, Design]) -> str:
     design = result.design
+    if design.of_voters:
+        return roll_calls.answer(result)
     text = f"{len(design.items):,} items place {len(result.data):,} rows on"
     if len(design.traits) == 1:
         return f"{text} one scale."

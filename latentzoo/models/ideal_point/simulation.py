@@ -32,12 +32,16 @@ def simulate(
     dif: float = 0.0,
     moderation: float = 0.0,
     related: float = 0.0,
+    periods: int = 0,
 ) -> Simulation:
     """`correlation` adds a covariate that correlates so with the trait; `missing` blanks that share of
     answers; `weighted` oversamples rows whose outcome runs against their trait, and gives the weights. With several
     `traits` the items take them in turn, and only the first has a slope. `gap` adds two groups whose means are so far
     apart, and `dif` shifts every fourth item between them. `related` correlates the errors of the last two items.
+    `periods` gives instead the votes of a body of `n` seats, with `items` in each period.
     """
+    if periods:
+        return _votes(kind, rng, n, items, periods)
     if family not in ("normal", "binary", "ordinal"):
         raise unknown("family", family, ["normal", "binary", "ordinal"])
     if not (abs(correlation) < 1 and 0 <= missing < 1 and categories >= 2):
@@ -104,3 +108,23 @@ def simulate(
     truth |= {"moderation": by_trait(moderation * np.eye(traits)[:1])} if moderation else {}
     truth |= {"residual_correlation": np.array([related])} if related else {}
     return Simulation(model, data, truth | dict(zip(names, latent.T)))
+
+
+def _votes(kind: type[IdealPoint], rng: np.random.Generator, seats: int, votes: int, periods: int) -> Simulation:
+    """Each voter moves by steps of sd 0.2, and each seat changes hands in one period out of ten."""
+    is_new = (rng.random((periods, seats)) < 0.1) | (np.arange(periods) == 0)[:, None]
+    position = np.zeros((periods, seats))
+    for t in range(periods):
+        position[t] = np.where(is_new[t], rng.standard_normal(seats), rng.normal(position[t - 1], 0.2))
+    trait, step = (position - position.mean()) / position.std(), 0.2 / position.std()
+    discrimination, intercept = rng.normal(0, 2, (periods, 1, votes)), rng.normal(0, 1, (periods, 1, votes))
+    yea = trait[..., None] * discrimination + intercept + rng.standard_normal((periods, seats, votes)) > 0
+    period, seat, vote = np.indices(yea.shape).reshape(3, -1)
+    names = np.array([[f"voter {k + 1}.{turn}" for k, turn in enumerate(turns)] for turns in is_new.cumsum(axis=0)])
+    data = pd.DataFrame(
+        {"voter": names[period, seat], "period": period + 1, "number": vote + 1, "yea": yea.ravel().astype(int)}
+    )
+    long = {"names": ["period", "number"], "values": "yea"}
+    anchor, time = str(names[0, trait[0].argmax()]), "period" if periods > 1 else None
+    model = kind(["*_*"], id="voter", long=long, time=time, anchor=anchor)
+    return Simulation(model, data, {"trait": trait.ravel(), **({"step": step} if time else {})})

@@ -42,6 +42,7 @@ def start(model: IdealPoint, design: Design, data: pd.DataFrame) -> Point:
     else:
         loadings = rough.patterned_loadings(design.items, answers, design.pattern)
     loadings *= signs(loadings[design.anchors, range(count)])
+    loadings = design.loadings if design.explicit else loadings
     keys = np.array(design.keys or [1.0])[:, None]
     if design.keys:
         loadings = keys * np.maximum(abs(loadings), 0.3) * design.pattern
@@ -56,6 +57,7 @@ def start(model: IdealPoint, design: Design, data: pd.DataFrame) -> Point:
     point |= {
         "discrimination_scale": np.sqrt(np.mean(strength**2) + 0.1),
         "discrimination_raw": strength,
+        "step": 4 * point["step"],
         "item_intercept": np.array([-cut.mean() for cut in cuts]),
         "cutpoint_gap": np.concatenate([np.diff(cut) for cut in cuts]),
         "trait_coef_raw": np.linalg.lstsq(covariates, traits)[0].T.ravel(),

@@ -35,7 +35,7 @@ def structures(result: Result[IdealPoint, Design]) -> Structure:
 @once
 def some_scores(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     step = -(-len(result.data) // SOME_ROWS)
-    return result.model.scores(result, result.data.iloc[::step] if step > 1 else None)
+    return result.model.scores(result, result.data.iloc[::step] if step > 1 and not result.design.explicit else None)
 
 
 def separating(result: Result[IdealPoint, Design]) -> list[str]:
@@ -149,7 +149,7 @@ def dimensions(result: Result[IdealPoint, Design]) -> pd.DataFrame:
     this model gives.
     """
     design, rng = result.design, result.rng()
-    data = result.data.iloc[:: -(-len(result.data) // SOME_ROWS)]
+    data = result.data.iloc[:: 1 if design.explicit else -(-len(result.data) // SOME_ROWS)]
     shown, source = (
         np.arange(len(design.items))[:: -(-len(design.items) // SOME_ITEMS)],
         result.model.predictive(design, data),
