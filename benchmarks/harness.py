@@ -9,7 +9,7 @@ import sys
 import time
 import timeit
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -213,6 +213,15 @@ def study(name, task, replicates, seed=0):
     if found.failed:
         print(found.table["error"].value_counts().to_string(), file=sys.stderr)
     return found.table
+
+
+def singly(tasks):
+    """Each named task as a study of one replicate. A study would run that in this process, so it is sent elsewhere."""
+    pool = workers()
+    with ThreadPoolExecutor(CORES) as waiting:
+        return list(
+            waiting.map(lambda name: study(name, lambda seed: pool.submit(tasks[name], seed).result(), 1), tasks)
+        )
 
 
 def quiet_fit(model, data, seed, **settings):

@@ -162,10 +162,11 @@ def forms():
         "three correlated factors": partial(_form, {"factors": 3, "correlation": 0.4}),
         "a covariate and an outcome": partial(_form, regression),
         "weights and clusters": partial(_form, {"factors": 2}, is_survey=True),
-        "50,000 rows, skewed errors": partial(_form, {"factors": 2, "n": 50_000, "errors": "exponential"}),
         "monotone": partial(_form, {"factors": 2, "n": 1000, "monotone": True}),
     }
-    return harness.error_table("measurement", {title: (task, 50) for title, task in studies.items()})
+    large = partial(_form, {"factors": 2, "n": 50_000, "errors": "exponential"})
+    sized = {title: (task, 50) for title, task in studies.items()} | {"50,000 rows, skewed errors": (large, 10)}
+    return harness.error_table("measurement", sized)
 
 
 def biopsies():

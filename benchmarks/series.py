@@ -1,7 +1,6 @@
 """FunctionalFactors on real series, in stretches that are held out and in forecasts, beside DynamicFactorMQ."""
 
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -15,6 +14,8 @@ from benchmarks import harness
 from benchmarks.harness import markdown
 
 ORIGINS = 5
+# A forecast is made from at most this many rows: two weeks of the sensors' month.
+HISTORY = 336
 
 
 class Case(NamedTuple):
@@ -99,6 +100,7 @@ class HeldOut(NamedTuple):
     def of(cls, case, origin):
         """Origin 0 holds out the gaps. Origin k forecasts the k-th horizon from the end."""
         truth = case.table.reset_index(drop=True)[: len(case.table) - max(origin - 1, 0) * case.horizon]
+        truth = truth.tail(HISTORY).reset_index(drop=True) if origin else truth
         hidden = pd.DataFrame(origin > 0, truth.index, truth.columns)
         hidden[: -case.horizon] = False
         for channel, (first, length) in ({} if origin else case.gaps).items():
@@ -143,21 +145,11 @@ def _each(task, origins):
     """By series, a table with a row for each origin."""
     if not find_spec("statsmodels"):
         raise harness.Absent("the `peers` group has statsmodels")
-    harness.workers()
-
-    def one(name, origin):
-        return harness.study(
-            f"series-{task.__name__}-{name}-{origin}", partial(_elsewhere, task, CASES[name](), origin), 1
-        )
-
-    with ThreadPoolExecutor(harness.CORES) as pool:
-        running = {name: [pool.submit(one, name, origin) for origin in origins] for name in CASES}
-    return {name: pd.concat(fit.result() for fit in fits) for name, fits in running.items()}
-
-
-def _elsewhere(task, *arguments):
-    """A study runs its first replicate in this process, where fits would wait for each other."""
-    return harness.workers().submit(task, *arguments).result()
+    tasks = {
+        f"series-{task.__name__}-{name}-{k}": partial(task, case(), k) for name, case in CASES.items() for k in origins
+    }
+    found = iter(harness.singly(tasks))
+    return {name: pd.concat([next(found) for _ in origins]) for name in CASES}
 
 
 def _errors(origins):

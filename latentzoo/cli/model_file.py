@@ -1,11 +1,8 @@
 """Model files in TOML."""
 
 import inspect
-import json
 import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from latentzoo.core import fields
 from latentzoo.core.model import Model
@@ -34,11 +31,5 @@ def template(model: Model) -> str:
     """The model's fields, under its documentation. Column lists take glob patterns."""
     comment = "".join(f"# {line}".rstrip() + "\n" for line in (inspect.getdoc(model) or "").splitlines())
     content = fields.to_mapping(model)
-    lines = [f"{name} = {_toml(value)}\n" for name, value in content.items() if value not in (None, {})]
+    lines = [fields.toml_line(name, value) + "\n" for name, value in content.items() if value not in (None, {})]
     return f"{comment}\n{''.join(lines)}{_COMMON}# where NAME is one of: {', '.join(model.default_priors)}\n"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{json.dumps(name)} = {_toml(part)}" for name, part in value.items()) + " }"
-    return json.dumps(value)

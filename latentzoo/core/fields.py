@@ -1,5 +1,6 @@
 """A model's fields: their types, their glob patterns, and their form in TOML and JSON."""
 
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -160,3 +161,20 @@ def refuse_overlap(groups: Mapping[str, Sequence[str]], what: str) -> None:
         for column in columns:
             if home.setdefault(column, group) != group:
                 raise InputError(f"{column!r} is in two {what}s, {home[column]!r} and {group!r}. Keep it in one.")
+
+
+def changes(model: Any, other: Any) -> dict[str, Any]:
+    """The fields in which `other` differs."""
+    own = to_mapping(model)
+    return {name: value for name, value in to_mapping(other).items() if value != own[name]}
+
+
+def toml_line(name: str, value: Any) -> str:
+    """Of a model file, which has no way to write None."""
+    return f"# leave out {name}" if value is None else f"{name} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{json.dumps(name)} = {_toml(part)}" for name, part in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

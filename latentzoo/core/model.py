@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from latentzoo.data.long import name_columns, widened
 from latentzoo.data.predictors import interaction
 from latentzoo.data.survey import Survey
 from latentzoo.errors import InputError, unknown
-from latentzoo.numerics.intervals import phrase
+from latentzoo.numerics.intervals import moments_table, phrase
 from latentzoo.priors import Parameter, Prior, draw_point
 
 if TYPE_CHECKING:
@@ -283,6 +283,25 @@ class Model[Design](ABC):
         name = str(next(iter(result.posterior)))
         each = zip(cell_labels(result.posterior[name])[:6], result.values(name).reshape(len(result.values(name)), -1).T)
         return "; ".join(f"{label} is {phrase(draws)}" for label, draws in each) + "."
+
+    def headline(self, result: Result, like: Result) -> pd.DataFrame:
+        """The `mean` and `sd` of what the answer rests on, by label, in the order and with the signs of `like`."""
+        name = str(next(iter(result.posterior)))
+        return moments_table(result.values(name), cell_labels(result.posterior[name]))
+
+    def can_be_approximated(self, design: Design) -> bool:
+        """Whether Laplace's method is quick and close enough to measure a remedy by."""
+        return True
+
+    def amended(self, data: pd.DataFrame | None = None, **changes: Any) -> Self | None:
+        """For a remedy: this model with other fields, unless it would be refused, or refuse `data`."""
+        try:
+            other = replace(self, **changes)
+            if data is not None:
+                other.design(data, np.random.default_rng(0))
+        except InputError:
+            return None
+        return None if other == self else other
 
     def checks(self, result: Result) -> list[Finding]:
         """The model's own checks; convergence and dropped rows are checked for it."""

@@ -151,12 +151,29 @@ class Finding:
     name: str
     ok: bool
     message: str
+    verdict: str = ""
+    """One of "ok"; "note", if the data depart from the model but the answer stands; "problem"; and "not run"."""
+    remedy: Any = None
+    """A model that allows for what was found, ready for `fit`."""
+    shift: float | None = None
+    """How far the remedy moves the headline, in its posterior sds."""
+    answer: str | None = None
+    """Under the remedy, by Laplace's method."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ok", bool(self.ok))
+        object.__setattr__(self, "verdict", self.verdict or ("ok" if self.ok else "problem"))
+
+    @classmethod
+    def note(cls, name: str, message: str, remedy: Any = None) -> Self:
+        return cls(name, True, message, "note", remedy)
+
+    @classmethod
+    def not_run(cls, name: str, reason: str) -> Self:
+        return cls(name, True, reason, "not run")
 
     def __str__(self) -> str:
-        return f"[{'ok' if self.ok else 'PROBLEM'}] {self.name}: {self.message}"
+        return f"[{self.verdict if self.ok else 'PROBLEM'}] {self.name}: {self.message}"
 
 
 @dataclass(frozen=True)
@@ -172,6 +189,8 @@ class Discrepancy:
     advice: str
     families: np.ndarray | None = None
     """Numbers the labels that are also tested together, since many small gaps can add up to a clear one."""
+    remedy: Callable[[np.ndarray, np.ndarray], Model | None] | None = None
+    """From the places of the labels that are flagged, worst first, and all the gaps."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +208,8 @@ class Predictive:
     scores: Mapping[str, Callable[[Point], np.ndarray]] = field(default_factory=dict)
     """If `compare` is not to go by the likelihood: log-densities for each row, by what they are of, best first."""
     survey: Survey | None = None
+    untested: Mapping[str, str] = field(default_factory=dict)
+    """The discrepancies that these data cannot test, with the reasons."""
 
 
 @dataclass(frozen=True)

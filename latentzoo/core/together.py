@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.core.fields import members
 from latentzoo.errors import InputError, listing
@@ -14,6 +15,8 @@ from latentzoo.identification import undetermined
 from latentzoo.numerics.placing import placed
 from latentzoo.priors.parameters import Parameter
 from latentzoo.priors.prior import Prior
+
+MOST_NEW_SETS = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,25 @@ class Together:
                     f"Each set in `together` needs two or more columns, and is listed once: see {listing(given)}."
                 )
         return found
+
+    @staticmethod
+    def remedy(model: Any, data: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Any:
+        """The model with sets for pairs of columns that share too much, worst first.
+
+        A set grows by the columns that are paired with most of its members. If the model could not identify the sets,
+        fewer or smaller ones are tried.
+        """
+        linked, sets = {frozenset(pair) for pair in pairs}, list[list[str]]()
+        free = list(dict.fromkeys(name for pair in pairs for name in pair))
+        for pair in pairs:
+            if set(pair) <= set(free) and len(sets) < MOST_NEW_SETS and set(pair) not in map(set, model.together):
+                members = list(pair)
+                for name in free:
+                    if name not in members and 2 * sum(frozenset((name, x)) in linked for x in members) > len(members):
+                        members.append(name)
+                sets, free = [*sets, members], [name for name in free if name not in members]
+        options = [sets, sets[:-1], [own[:2] for own in sets], sets[:1], *([list(pair)] for pair in pairs[:4])]
+        return next(filter(None, (model.amended(data, together=[*model.together, *own]) for own in options)), None)
 
     @cached_property
     def membership(self) -> np.ndarray:

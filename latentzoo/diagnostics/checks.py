@@ -1,9 +1,15 @@
 """The findings of all checks on one fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from latentzoo.core.records import Finding, Result
+import pandas as pd
+
+from latentzoo.core.records import Finding, Result, Run
+from latentzoo.data.columns import Table
+from latentzoo.diagnostics.influence import influence
+from latentzoo.diagnostics.predictive import Comparison, compare_with_replicates
+from latentzoo.diagnostics.remedies import Assessor
 from latentzoo.errors import unknown
 
 
@@ -21,6 +27,10 @@ class Checks:
     def problems(self) -> list[Finding]:
         return [finding for finding in self.findings if not finding.ok]
 
+    @property
+    def notes(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.verdict == "note"]
+
     def __iter__(self) -> Iterator[Finding]:
         return iter(self.findings)
 
@@ -34,11 +44,30 @@ class Checks:
         return "\n".join(map(str, self.findings))
 
 
-def survey_design(result: Result) -> list[Finding]:
+def check(run: Run, table: Table, comparisons: Sequence[Comparison]) -> Checks:
+    result, model = run.result, run.result.model
+    can_measure = run.converged and model.can_be_approximated(result.design)
+    assessed = map(
+        Assessor(result, _recheck, can_measure), [*model.checks(result), *(x.finding() for x in comparisons)]
+    )
+    untested = (Finding.not_run(*pair) for pair in model.predictive(result.design, result.data).untested.items())
+    labels = (table.index if table.ids is None else pd.Index(table.ids))[table.keep]
+    rows = Finding(
+        "data", True, " ".join([f"Read {len(table.keep):,} rows.", *table.notes, *model.notes(result.design)])
+    )
+    return Checks((*run.findings, *assessed, *untested, *_survey_design(result), influence(result, labels), rows))
+
+
+def _recheck(result: Result, name: str) -> Finding | None:
+    found = [x.finding() for x in compare_with_replicates(result, name)] or result.model.checks(result)
+    return next((finding for finding in found if finding.name == name), None)
+
+
+def _survey_design(result: Result) -> list[Finding]:
     if not (survey := result.model.survey(result.data)):
         return []
     unit = "clusters" if result.model.survey_columns[1] else "weighted rows"
-    advice = "" if survey.clusters >= 20 else " With so few, they are rough."
-    return [
-        Finding("survey design", not advice, f"Intervals use the sandwich over {survey.clusters:,} {unit}.{advice}")
-    ]
+    message = f"Intervals allow for {survey.clusters:,} {unit}."
+    if survey.clusters >= 20:
+        return [Finding("survey design", True, message)]
+    return [Finding.note("survey design", f"{message} With so few, they are wide and themselves uncertain.")]

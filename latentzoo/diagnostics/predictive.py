@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,9 +43,10 @@ class Comparison:
         if not len(flagged):
             return Finding(what.name, True, "The data look like those that the model makes.")
         worst = flagged[np.argsort(-abs(self.z[flagged]))]
-        where = "; ".join(f"{what.labels[i]} ({self.gap[i]:+.2f})" for i in worst[:3])
+        where = "; ".join(f"{what.labels[i]} ({self.gap[i].clip(-0.99, 0.99):+.2f})" for i in worst[:3])
         more = f"; and {len(worst) - 3} more" if len(worst) > 3 else ""
-        return Finding(what.name, False, f"The data depart from the model: {where}{more}. {what.advice}")
+        message = f"The data depart from the model: {where}{more}. {what.advice}"
+        return Finding(what.name, False, message, remedy=what.remedy and what.remedy(worst, self.gap))
 
 
 def replicated(predictive: Predictive, point: Point, rng: np.random.Generator) -> np.ndarray:
@@ -53,11 +54,13 @@ def replicated(predictive: Predictive, point: Point, rng: np.random.Generator) -
     return np.where(np.isnan(predictive.observed), np.nan, predictive.replicate(point, rng))
 
 
-def compare_with_replicates(result: Result) -> list[Comparison]:
+def compare_with_replicates(result: Result, only: str | None = None) -> list[Comparison]:
     predictive, rng = result.model.predictive(result.design, result.data), result.rng()
+    if only:
+        predictive = replace(predictive, discrepancies=[x for x in predictive.discrepancies if x.name == only])
     if not predictive.discrepancies:
         return []
-    sample = points(thin(result.draws, REPLICATES // (2 if predictive.observed.size > LARGE else 1)))
+    sample = points(thin(result.draws, REPLICATES // (2 if only or predictive.observed.size > LARGE else 1)))
     made, survey = [], predictive.survey
     weights = [survey.weights] if survey else []
     for point in sample:

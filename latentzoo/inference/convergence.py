@@ -12,6 +12,8 @@ from latentzoo.numerics.mixing import shortfall
 # twice as far: an R-hat of 1.02, or half the effective draws.
 MANY = 100
 CHANCE = 0.02
+# Beyond this R-hat, chains are in different places and not merely short.
+APART = 1.2
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,11 @@ class Convergence:
             if factor > 1
         ]
         where = f" Worst: {', '.join(worst[:4])}." if worst else ""
-        cure = "more `draws`" if worst else "tighter priors or a simpler model"
-        message = f"The chains did NOT converge: {figures}.{where} Do not rely on these results; try {cure}."
+        if np.nanmax(every[0]) > APART:
+            cure = "More draws will not join these chains: fit fewer latents, or leave out the columns named."
+        else:
+            cure = "Ask for more `draws`." if worst else "Tighten the `priors`, or fit a simpler model."
+        message = f"The chains did NOT converge: {figures}.{where} Do not rely on these results. {cure}"
         return Finding("convergence", False, message)
 
     def _worst(self, name: str) -> str:

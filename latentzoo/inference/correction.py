@@ -23,7 +23,7 @@ REACH = 15.0
 
 
 def corrected(
-    approximation: Approximation, mode: Mode, spread: Callable, rng: np.random.Generator
+    approximation: Approximation, mode: Mode, spread: Callable, rng: np.random.Generator, is_rough: bool
 ) -> tuple[Mode, Finding]:
     density = mode.density
     origin, nodes = np.zeros(density.size), NODES
@@ -37,6 +37,8 @@ def corrected(
             break
         mode, nodes = polish(density, mode.whitening.center), needed
 
+    if is_rough:
+        return replace(mode, density=density), Finding.not_run("integration", "The correction was not verified.")
     z = rng.standard_normal(density.size)
     there = Density(approximation.corrected(density.unflatten(mode.whitening.theta(z)), nodes))
     exact_gradient, whitening = there.whitened(mode.whitening)(z)[1], mode.whitening

@@ -47,6 +47,8 @@ class Settings:
     method: Literal["nuts", "laplace"] = "nuts"
     effort: float = 1.0
     """The share of the usual draws, and of the usual effective draws, to ask for. Studies of many fits need less."""
+    is_rough: bool = False
+    """For measuring a remedy: the search has fewer starts, and a corrected likelihood is not verified."""
 
     def __post_init__(self) -> None:
         if self.method not in ("nuts", "laplace"):
@@ -91,6 +93,8 @@ class _Engine:
     def attempt(self, design: Any, revise: bool) -> Run:
         with self.display.stage("Compiling, or loading the cache"):
             target = self.model.target(design, self.data, self.rng)
+            if self.settings.is_rough and not target.paths:
+                target = replace(target, starts=target.starts[:1])
             density = Density(target)
 
         def review(within: Density, theta: np.ndarray, margin: float = 1.0) -> None:
@@ -106,7 +110,7 @@ class _Engine:
         best, findings = modes[0], [_modes_finding(modes[0], rivals(modes), target.rival_advice)]
         if target.approximation:
             with self.display.stage("Correcting the likelihood"):
-                best, finding = corrected(target.approximation, best, self.spread, self.rng)
+                best, finding = corrected(target.approximation, best, self.spread, self.rng, self.settings.is_rough)
             findings.append(finding)
         density = best.density
         # A path is reviewed on its pilot run instead, since the Gaussian strays far in gaps.
@@ -122,7 +126,10 @@ class _Engine:
 
     def _approximate(self, design: Any, density: Density, mode: Mode) -> Run:
         shape = self.settings.chains, self._draws(density, DRAWS), density.size
-        result = self._result(design, density, mode, mode.whitening.theta(self.rng.standard_normal(shape)))
+        z = self.rng.standard_normal(shape)
+        # Mirrored draws leave no noise in the means.
+        z[1::2] = -z[: len(z) // 2 * 2 : 2]
+        result = self._result(design, density, mode, mode.whitening.theta(z))
         message = (
             "This is an approximation: a Gaussian around the posterior's mode. Sample for final results."
             if mode.regular

@@ -14,7 +14,7 @@ from latentzoo.inference.curvature import Averaged, gaussian_at
 from latentzoo.inference.transport import Transported
 from latentzoo.numerics.whitening import Whitening
 
-ROUNDS = 5
+ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -97,27 +97,29 @@ def _peak(density: Density, plain: Density, start: Point) -> Peak:
 def _settle(plain: Density, point: Point) -> Peak:
     """For latent paths, whose own mode is a narrow spike: that of the density averaged over them. This is EM.
 
-    Their coordinates are renewed as the climb goes on. In those, the height is a bound on the marginal density.
+    Each round renews their coordinates, and the draws that are averaged over, which a long climb would learn to fit.
+    The height is a bound on the marginal density.
     """
+    rng = np.random.default_rng(0)
     for round_ in range(ROUNDS):
         density = Transported(plain, stack([point]))
-        theta, averaged = density.flatten(point), _over_paths(density)
+        theta, averaged = density.flatten(point), _over_paths(density, rng, 1)
         if round_ in (0, 2):
             whitening = gaussian_at(averaged if round_ else density, theta)[0]
         whitening = whitening._replace(center=theta)
-        height, z = _climb(averaged.whitened(whitening), np.zeros(density.size), 15)
-        point = density.unflatten(theta := whitening.theta(z))
-    return Peak(density, height, theta)
+        point = density.unflatten(theta := whitening.theta(_climb(averaged.whitened(whitening), np.zeros(density.size), 6)[1]))
+    return Peak(density, max(_over_paths(density, rng, 8)(theta)[0], -1e30), theta)
 
 
-def _over_paths(density: Density) -> Averaged:
-    z = np.random.default_rng(0).choice([-1.0, 1.0], density.size) * (np.arange(density.size) >= density.dense)
-    return Averaged(density, np.array([z, -z]))
+def _over_paths(density: Density, rng: np.random.Generator, pairs: int) -> Averaged:
+    z = rng.choice([-1.0, 1.0], (pairs, density.size)) * (np.arange(density.size) >= density.dense)
+    return Averaged(density, np.vstack([z, -z]))
 
 
 def _around_paths(peak: Peak) -> Mode:
     density, height, theta = peak
-    return Mode(density, height, gaussian_at(_over_paths(density), theta)[0], regular=bool(height > -1e29))
+    whitening = gaussian_at(_over_paths(density, np.random.default_rng(0), 1), theta)[0]
+    return Mode(density, height, whitening, regular=bool(height > -1e29))
 
 
 def polish(density: Density, theta: np.ndarray) -> Mode:

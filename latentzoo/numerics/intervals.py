@@ -48,3 +48,17 @@ def labelled_table(draws: np.ndarray, **coords: Sequence[str]) -> pd.DataFrame:
     """One row for each cell of a quantity: its labels, then mean, sd, lower and upper."""
     labels = pd.MultiIndex.from_product(list(coords.values()), names=list(coords)).to_frame(index=False)
     return labels.assign(**describe(draws.reshape(len(draws), len(labels))))
+
+
+def moments_table(draws: np.ndarray, labels: Sequence[str]) -> pd.DataFrame:
+    flat = draws.reshape(len(draws), -1)
+    return pd.DataFrame({"mean": flat.mean(axis=0), "sd": flat.std(axis=0)}, list(labels))
+
+
+def scores_table(scores: pd.DataFrame, like: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The same of scores, by name and row, each turned to agree with `like`."""
+    each = {}
+    for name in names:
+        is_turned = name in like and len(like) == len(scores) and scores[name].corr(like[name]) < 0
+        each[name] = pd.DataFrame({"mean": -scores[name] if is_turned else scores[name], "sd": scores[f"{name}_sd"]})
+    return pd.concat(each)

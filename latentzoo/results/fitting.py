@@ -13,10 +13,10 @@ import pandas as pd
 import xarray as xr
 
 from latentzoo.core.model import Model
-from latentzoo.core.records import Finding, Run, cell_labels
+from latentzoo.core.records import Run, cell_labels
 from latentzoo.data.columns import Table
 from latentzoo.diagnostics import comparison, groups, predictive
-from latentzoo.diagnostics.checks import Checks, survey_design
+from latentzoo.diagnostics.checks import Checks, check
 from latentzoo.errors import ConvergenceWarning, InputError, listing, unknown
 from latentzoo.numerics.intervals import describe
 from latentzoo.results import storage
@@ -131,17 +131,12 @@ class Fit:
         return summary
 
     def check(self) -> Checks:
-        """Whether to trust the fit: `.ok`, and one finding for each check."""
+        """Whether to trust the fit: `.ok`, `.problems`, `.notes`, and each check's `Finding` by its name."""
         return self._checks
 
     @cached_property
     def _checks(self) -> Checks:
-        notes = [*self._table.notes, *self.model.notes(self.design)]
-        rows = Finding("data", True, " ".join([f"Read {len(self._table.keep):,} rows.", *notes]))
-        replicated = [each.finding() for each in self._comparisons]
-        return Checks(
-            (*self._run.findings, *self.model.checks(self.result), *survey_design(self.result), *replicated, rows)
-        )
+        return check(self._run, self._table, self._comparisons)
 
     @cached_property
     def _comparisons(self) -> list[predictive.Comparison]:

@@ -14,6 +14,7 @@ import jinja2
 import pandas as pd
 
 from latentzoo import __version__
+from latentzoo.core.fields import changes, toml_line
 from latentzoo.diagnostics import predictive
 from latentzoo.diagnostics.comparison import prior_sensitivity
 from latentzoo.output import write_text
@@ -89,6 +90,7 @@ def write_report(fit: Fit, path: str | os.PathLike) -> None:
         converged=fit.converged,
         approximate=fit.method == "laplace",
         checks=fit.check(),
+        lines=lambda remedy: "\n".join(toml_line(*pair) for pair in changes(fit.model, remedy).items()),
         pictures=[Picture.of(caption(plots[name]), fit.plot(name)) for name in fit.plots],
         tables=[*tables, Listing.of("summary", "Every reported quantity, in the data's units.", summary)],
         description=str(fit.model),

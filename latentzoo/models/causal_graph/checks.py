@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc
 
 from latentzoo.core.records import Finding, Result, once, points, thin
-from latentzoo.errors import listing
+from latentzoo.errors import InputError, listing
 from latentzoo.models.causal_graph import kernel, packing
 from latentzoo.models.causal_graph.design import COARSE, LEAST_F, CumulantFit, Design, count_values
 from latentzoo.models.causal_graph.effects import Effect, assessed
-from latentzoo.models.causal_graph.generative import source_names
+from latentzoo.models.causal_graph.generative import covariances, source_names
 from latentzoo.models.causal_graph.independence import Test, polynomials_of_ranks, tests
 from latentzoo.models.causal_graph.structure import KINDS, Structure
+from latentzoo.numerics.pairwise import above_diagonal
 
 if TYPE_CHECKING:
     from latentzoo.models.causal_graph import CausalGraph
@@ -24,7 +28,7 @@ LEVEL = 0.001
 
 def checks(model: CausalGraph, result: Result[CausalGraph, Design]) -> list[Finding]:
     structure, fitted = Structure.of(model), result.design.cumulants
-    shape = Finding("non-Gaussian sources", True, "Not needed: no estimate here rests on the shape of the noises.")
+    shape = Finding.not_run("non-Gaussian sources", "No estimate here rests on the shape of the noises.")
     if fitted:
         shape = non_gaussian(fitted.gaussian, bool(structure.by_covariances.all()))
     findings = [_class(result), _strength(result), shape, independence(result)]
@@ -101,7 +105,38 @@ def independence(result: Result[CausalGraph, Design]) -> Finding:
         fit = f"The covariances have {misfit}."
         passed = "The graph fits them." if misfit.freedom else "So they cannot test the graph."
         cure = "An edge or a '<->' may be missing, an instrument may be invalid, or a column may need a transformation."
-    return Finding("independent sources", not faults, " ".join([fit, *faults, cure if faults else passed]))
+    message = " ".join([fit, *faults, cure if faults else passed])
+    return Finding("independent sources", not faults, message, remedy=_remedy(result) if faults else None)
+
+
+def _remedy(result: Result[CausalGraph, Design]) -> CausalGraph | None:
+    """Covariances, if the shapes of the noises are at fault. Otherwise the further edge that fits them best."""
+    model, design = result.model, result.design
+    if design.highest > 2 and (plain := model.amended(result.data, moments="covariances")):
+        return plain
+    if not design.covariances or design.covariances.misfit.p_value >= 0.01:
+        return None
+    implied = covariances(model, design, result.data, thin(result.draws, 50)).seen.mean(axis=0)
+    values, precision = design.adjusted.rows(result.data).values, np.linalg.inv(implied)
+    gaps = abs(precision @ (values.T @ values / len(values) - implied) @ precision) / np.sqrt(
+        np.outer(*[np.diag(precision)] * 2)
+    )
+    pairs, misfits = list(combinations(model.columns, 2)), {}
+    for one, other in (pairs[k] for k in np.argsort(-above_diagonal(gaps))[:3]):
+        for edge in (f"{one} <-> {other}", f"{one} -> {other}", f"{other} -> {one}"):
+            with suppress(InputError):
+                wider = replace(model, edges=[*model.edges, edge], moments="covariances")
+                found = wider.design(result.data, result.rng()).covariances
+                assert found
+                misfits[edge] = round(
+                    found.misfit.value + 2 * (design.covariances.misfit.freedom - found.misfit.freedom)
+                )
+    best = min(misfits, key=lambda edge: (misfits[edge], "<->" in edge), default=None)
+    return (
+        model.amended(edges=[*model.edges, best])
+        if best and misfits[best] < design.covariances.misfit.value - 4
+        else None
+    )
 
 
 @once
@@ -193,5 +228,5 @@ def _agreement(result: Result[CausalGraph, Design]) -> Finding:
     ]
     if not apart:
         return Finding("covariances agree", True, "Where covariances alone identify an effect, they agree with it.")
-    message = f'Covariances alone give another value for {_names(result, apart)}. Trust them: drop moments="higher".'
-    return Finding("covariances agree", False, message)
+    message = f"Covariances alone give another value for {_names(result, apart)}. Trust them: they assume less."
+    return Finding("covariances agree", False, message, remedy=result.model.amended(moments=None))

@@ -81,6 +81,15 @@ def _jumps(result: Result[FunctionalFactors, Design]) -> Finding:
     jumps = _name_stretches(result, abs(np.mean(steps, axis=0)).T > JUMP)
     if not jumps:
         return Finding("jumps", True, "No path jumps further than its process would.")
+    mean = {name: x.mean(axis=0) for name, x in thin(result.draws, 50).items()}
+    slopes, q = links.slopes(result.design, mean, mean["paths"]), result.design.q
+    is_monotone = (abs(np.sign(slopes).mean(axis=0)) == 1) & (
+        results.channels(result)["explained"] > LEAST_EXPLAINED
+    ).to_numpy()[:, None]
+    if (is_monotone & q).any(axis=0).all():
+        return Finding.note(
+            "jumps", f"These paths jump: {listing(jumps, 5)}. Monotone channels show that the jumps are real."
+        )
     message = (
         f"These paths jump: {listing(jumps, 5)}. Unless the process really did, the stretch beside a jump may be on "
         "the wrong branch of a link that is not monotone. More channels of that factor alone would settle it."
@@ -117,7 +126,12 @@ def _unexplained(result: Result[FunctionalFactors, Design]) -> Finding:
         f"Their own factors explain little of {poor}. They are mostly noise, or their factors follow other "
         "channels: check `factors`."
     )
-    return Finding("unexplained channels", False, message)
+    return Finding(
+        "unexplained channels",
+        False,
+        message,
+        remedy=result.model.without(list(explained.index[explained < LEAST_EXPLAINED])),
+    )
 
 
 def _support(result: Result[FunctionalFactors, Design]) -> Finding:

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -88,6 +88,17 @@ class FunctionalFactors(Model[Design]):
         """Shape (channels, factors)."""
         return np.array([[name in members for members in self.factors.values()] for name in self.channels])
 
+    def without(self, channels: Sequence[str]) -> Self | None:
+        """For a remedy: without as many of those channels, in their order, as leaves each factor three."""
+        factors = self.factors
+        for channel in channels:
+            fewer = {name: [x for x in own if x != channel] for name, own in factors.items()}
+            if all(len(fewer[name]) >= min(len(own), 3) for name, own in factors.items()) and self.amended(
+                factors=fewer
+            ):
+                factors = fewer
+        return self.amended(factors=factors)
+
     def equations(self) -> str:
         argument = "its factors at t" if self.link == "surface" else "index_weight . its factors at t"
         others = " + coef . covariates" * bool(self.covariates) + " + drift(t)" * self.drift
@@ -131,6 +142,7 @@ class FunctionalFactors(Model[Design]):
     complete = collapsed.complete
     quantities = results.quantities
     answer = results.answer
+    headline = results.headline
     checks = checks.checks
     future_rows = latents.future_rows
     scores = latents.scores

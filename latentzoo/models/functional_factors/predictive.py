@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain, combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from latentzoo.core.records import Discrepancy, Point, Predictive, Result, point
 from latentzoo.models.functional_factors import collapsed, links
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.models.functional_factors.generative import parameters, pattern_parameters
+from latentzoo.models.functional_factors.timing import cycle
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
 from latentzoo.numerics.special import LOG_2PI
 from latentzoo.priors import draw_point
@@ -58,6 +61,19 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
     def correlation(cells: np.ndarray, point: Point) -> np.ndarray:
         return above_diagonal(pairwise_correlation(residuals(cells, point)))
 
+    def for_persistence(flagged: np.ndarray, _: np.ndarray) -> FunctionalFactors | None:
+        period = None if model.seasons else cycle(series.values[:, flagged], data[model.time].iloc[series.order])
+        seasonal = model.amended(data, season=[period]) if period else None
+        return model.amended(drift=True) or seasonal or model.without([scaling.names[j] for j in flagged])
+
+    def for_pairs(flagged: np.ndarray, _: np.ndarray) -> FunctionalFactors | None:
+        """One of each pair is left out, first those that are in most."""
+        pairs, dropped = [list(combinations(scaling.names, 2))[k] for k in flagged], []
+        while pairs:
+            dropped.append(Counter(chain(*pairs)).most_common(1)[0][0])
+            pairs = [pair for pair in pairs if dropped[-1] not in pair]
+        return model.amended(drift=True) or model.without(dropped)
+
     observed = scaling.restore(series.unsort(series.values))
     discrepancies = [
         Discrepancy(
@@ -65,19 +81,16 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
             scaling.names,
             autocorrelation,
             0.15,
-            "These channels' residuals persist, or alternate, otherwise than the model says. "
-            + (
-                "Look for a missing factor, or give a cycle's period as `season`."
-                if model.drift
-                else "Set `drift` to true."
-            ),
+            "These channels' residuals persist, or alternate, otherwise than the model says.",
+            remedy=for_persistence,
         ),
         Discrepancy(
             "residual correlations",
             pair_labels(scaling.names),
             correlation,
             0.15,
-            "These channels move together beyond what their factors explain. Check `factors`, or add one.",
+            "These channels move together beyond what their factors explain, and so count for too much.",
+            remedy=for_pairs,
         ),
     ]
     return Predictive(scaling.names, observed, replicate, log_likelihood, discrepancies)

@@ -12,7 +12,7 @@ from latentzoo.identification import support
 from latentzoo.models.functional_factors.design import Design, Group
 from latentzoo.models.functional_factors.links import evaluate, noise, residuals, roughness
 from latentzoo.models.functional_factors.timing import duration_unit
-from latentzoo.numerics.intervals import TAILS, describe, labelled_table
+from latentzoo.numerics.intervals import TAILS, describe, labelled_table, scores_table
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -118,3 +118,7 @@ def links(result: Result[FunctionalFactors, Design]) -> pd.DataFrame:
                 pd.concat([pd.DataFrame({"channel": [design.channels.names[j]] * len(grid)}), where, values], axis=1)
             )
     return pd.concat(tables, ignore_index=True)
+
+
+def headline(model: FunctionalFactors, result: Result[FunctionalFactors, Design], like: Result) -> pd.DataFrame:
+    return scores_table(model.scores(result, None), like.model.scores(like, None), result.design.factors)

@@ -17,6 +17,7 @@ from latentzoo.models.functional_factors.embeddings import embeddings
 from latentzoo.numerics.pairwise import standardised
 from latentzoo.priors.drift import Noise
 from latentzoo.priors.links import Basis
+from latentzoo.priors.neighbours import FAR
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -59,11 +60,14 @@ def _with_time_structure(model: FunctionalFactors, design: Design, series: Serie
     if not model.drift:
         return point
     left, sd = standardised(links.residuals(design, point, series, paths)), point["noise_raw"]
-    share = np.mean(left[1:] * left[:-1], axis=0).clip(0.05, 0.9)
+    one, two = (np.mean(left[lag:] * left[:-lag], axis=0) for lag in (1, 2))
+    step = np.median(series.gaps[series.gaps < FAR])
+    carried = np.where(one > 0.2, two / np.maximum(one, 0.2), 1).clip(0.3, max(np.exp(-step), 0.3))
+    share = (one / carried).clip(0.05, 0.9)
     return point | {
         "noise_raw": sd * np.sqrt(1 - share),
         "drift_sd_raw": sd * np.sqrt(share),
-        "drift_timescale_raw": np.ones(len(sd)),
+        "drift_timescale_raw": -step / np.log(carried),
     }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.errors import InputError
+from latentzoo.numerics.pairwise import standardised
 
 HOURS = {
     "years": 8766.0,
@@ -63,3 +64,13 @@ def following(times: pd.Series, steps: int) -> pd.Series:
     if times.dtype.kind == "M" and len(times) > 2 and (frequency := pd.infer_freq(pd.DatetimeIndex(times.tail(12)))):
         return pd.Series(pd.date_range(times.iloc[-1], periods=steps + 1, freq=frequency)[1:])
     return pd.Series(times.iloc[-1] + times.diff().median() * np.arange(1, steps + 1))
+
+
+def cycle(values: np.ndarray, times: pd.Series) -> float | str | None:
+    """As a `season`, the lag at which the changes of sorted columns clearly repeat, if there is one."""
+    changes, lags = standardised(np.diff(values, axis=0)), np.arange(3, min(len(values) // 3, 200))
+    repeats = np.array([np.mean(changes[lag:] * changes[:-lag]) for lag in lags])
+    if repeats.max(initial=0) < 0.3:
+        return None
+    period = float(lags[np.argmax(repeats > 0.85 * repeats.max())] * np.median(np.diff(as_number(times))))
+    return f"{period:g}h" if times.dtype.kind == "M" else period

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,16 +10,17 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from latentzoo.core.records import Finding, Result, once, points, thin
+from latentzoo.data.column import MOST_CATEGORIES, as_numbers
 from latentzoo.errors import listing
 from latentzoo.identification import marker_scale
 from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.grouped_outcomes.design import MOST_PRODUCTS, Design
-from latentzoo.models.grouped_outcomes.predictive import partial_correlations
+from latentzoo.models.grouped_outcomes.predictive import partial_correlations, related
 from latentzoo.models.grouped_outcomes.results import domain_correlation
 from latentzoo.models.grouped_outcomes.saturated import Moments
 from latentzoo.models.grouped_outcomes.structure import matrices
 from latentzoo.numerics.intervals import describe
-from latentzoo.numerics.pairwise import pair_counts
+from latentzoo.numerics.pairwise import above_diagonal, pair_counts
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
@@ -104,24 +106,17 @@ def checks(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design]) -> l
 def _overall_fit(result: Result[GroupedOutcomes, Design]) -> Finding:
     p_value, rmsea, cfi, _ = fit_indices(result)["mean"]
     if np.isnan(p_value):
-        return Finding(
-            "overall fit",
-            True,
-            "Not judged: that takes normal outcomes, no survey design, and rows enough for a free covariance.",
+        return Finding.not_run(
+            "overall fit", "It takes normal outcomes, no survey design, and rows enough for a free covariance."
         )
     figures = f"posterior predictive p-value {p_value:.3f}, RMSEA {rmsea:.3f}, CFI {cfi:.3f}"
     if p_value >= 0.01 or (rmsea < 0.05 and cfi > 0.95):
-        return Finding("overall fit", True, f"The model reproduces the covariances: {figures}.")
-    cure = (
-        'Try covariance="free" and loadings="free"'
-        if not result.model.unit_variance
-        else "Regroup the outcomes, or use `together`"
-    )
-    return Finding(
-        "overall fit",
-        False,
-        f"The model fits poorly: {figures}. {cure}; the residual correlations show where.",
-    )
+        return Finding("overall fit", True, f"Taken all together, the covariances are close to the model's: {figures}.")
+    gaps = above_diagonal(abs(residual_correlations(result).fillna(0).to_numpy()))
+    pairs = list(combinations(result.design.outcomes.names, 2))
+    worst = [pairs[k] for k in np.argsort(-gaps) if gaps[k] >= 0.6 * gaps.max()]
+    message = f"The model fits poorly: {figures}. It is furthest off for {worst[0][0]!r} with {worst[0][1]!r}."
+    return Finding("overall fit", False, message, remedy=related(result.model, result.design, result.data, worst))
 
 
 def _markers(result: Result[GroupedOutcomes, Design]) -> Finding:
@@ -137,10 +132,23 @@ def _markers(result: Result[GroupedOutcomes, Design]) -> Finding:
     names = np.array(design.outcomes.names)
     message = (
         f"The markers {listing(marker_scale(names, design.domain)[weak])} barely load on their domains, so those "
-        "loadings and domain effects are unstable; total effects are not. List a stronger outcome first "
-        f"(the strongest: {listing(names[strongest[weak]])}), or regroup."
+        "loadings and domain effects are unstable; total effects are not. Stronger ones are "
+        f"{listing(names[strongest[weak]])}."
     )
-    return Finding("markers", False, message)
+    leading = names[strongest[weak]]
+    domains = {name: sorted(own, key=lambda x: x not in leading) for name, own in result.model.domains.items()}
+    return _about_loadings(result, "markers", message, result.model.amended(domains=domains))
+
+
+def _about_loadings(
+    result: Result[GroupedOutcomes, Design], name: str, message: str, remedy: GroupedOutcomes | None
+) -> Finding:
+    """It leaves total effects alone, so it is a problem only if there are none to report."""
+    return (
+        Finding.note(name, message, remedy)
+        if result.design.predictors.terms
+        else Finding(name, False, message, remedy=remedy)
+    )
 
 
 def _weak_domains(result: Result[GroupedOutcomes, Design]) -> Finding:
@@ -149,34 +157,37 @@ def _weak_domains(result: Result[GroupedOutcomes, Design]) -> Finding:
     correlation *= 1 - np.eye(len(design.domains))
     tied = (abs(correlation.mean(axis=0)) > np.maximum(3 * correlation.std(axis=0), 0.1)).any(axis=1)
     if result.model.covariance == "shared" and not tied.any():
-        message = (
-            "The domains share next to nothing, and Model A is identified through what they share. Use "
-            'covariance="free".'
-        )
-        return Finding("weak domains", False, message)
+        message = "The domains share next to nothing, and Model A is identified through what they share."
+        return Finding("weak domains", False, message, remedy=result.model.amended(covariance="free"))
     weak = (np.bincount(design.domain) == 2) & ~tied & (result.model.loadings == "free")
     if not weak.any():
         return Finding("weak domains", True, "Every domain has enough outcomes, or enough correlation with another.")
     message = (
         f"{listing(np.array(design.domains)[weak])}: two outcomes that hardly correlate with any other domain leave "
-        'the loading to the prior. Total effects hold. Add a third outcome, or use loadings="unit".'
+        "the loading to the prior. Total effects hold."
     )
-    return Finding("weak domains", False, message)
+    return _about_loadings(result, "weak domains", message, result.model.amended(loadings="unit"))
 
 
 def _bounds(result: Result[GroupedOutcomes, Design]) -> Finding:
-    piled = []
+    piled, family, censored = [], dict(result.model.family), dict(result.model.censored)
     for response in (column for column in result.design.responses.columns if column.family == "normal"):
         name, column = response.name, response.encode(result.data)
         counts = np.unique(column[~np.isnan(column)], return_counts=True)[1]
         most = max(counts[0], counts[-1])
         if len(counts) > 2 and most >= 5 and most / counts.sum() > max(0.15, 2.2 / len(counts)):
             piled.append(name)
+            if len(counts) <= MOST_CATEGORIES:
+                family[name] = "ordinal"
+            else:
+                numbers = as_numbers(result.data[name])
+                censored[name] = {"below": np.nanmin(numbers)} if counts[0] == most else {"above": np.nanmax(numbers)}
     if not piled:
         return Finding("floor and ceiling", True, "No outcome piles up at its lowest or highest value.")
     message = (
         f"{listing(piled)} pile up at a floor or ceiling, where a normal outcome cannot. Effects on them are "
-        "averages, and their predictions can leave the possible range. Give their limits in `censored`, or make their "
-        "`family` ordinal."
+        "averages, and their predictions can leave the possible range."
     )
-    return Finding("floor and ceiling", False, message)
+    return Finding(
+        "floor and ceiling", False, message, remedy=result.model.amended(result.data, family=family, censored=censored)
+    )

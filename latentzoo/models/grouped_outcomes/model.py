@@ -173,6 +173,7 @@ class GroupedOutcomes(FactorModel[Design]):
     complete = collapsed.complete
     quantities = results.quantities
     answer = results.answer
+    headline = results.headline
     checks = checks.checks
     composition = composed.composition
     scores = composed.scores

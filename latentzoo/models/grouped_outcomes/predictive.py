@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.records import Discrepancy, Point, Predictive
+from latentzoo.core.together import Together
 from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.grouped_outcomes.structure import matrices
@@ -40,16 +42,31 @@ def discrepancies(model: GroupedOutcomes, design: Design, data: pd.DataFrame) ->
     def plain(cells: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
         return above_diagonal(partial_correlations(regressors, cells, weights))
 
-    advice = (
-        "These pairs of outcomes share more, or less, than their domains explain. List such a pair in `together`, or "
-        "move an outcome to another domain."
-    )
+    def remedy(flagged: np.ndarray, gaps: np.ndarray) -> GroupedOutcomes | None:
+        pairs = list(combinations(scaling.names, 2))
+        return related(model, design, data, [pairs[k] for k in flagged])
+
+    advice = "These pairs of outcomes share more, or less, than their domains explain."
     can_whiten = design.is_normal and not model.quasi and patterns.present.size * len(counts) < 200_000
     return [
         Discrepancy(
-            "residual correlations", pair_labels(scaling.names), leftover if can_whiten else plain, 0.08, advice
+            "residual correlations",
+            pair_labels(scaling.names),
+            leftover if can_whiten else plain,
+            0.08,
+            advice,
+            remedy=remedy,
         )
     ]
+
+
+def related(
+    model: GroupedOutcomes, design: Design, data: pd.DataFrame, pairs: list[tuple[str, str]]
+) -> GroupedOutcomes | None:
+    """The remedy for pairs that the model gets wrong. Its constraints are lifted first."""
+    lone = np.array(design.outcomes.names)[design.lone]
+    free = model.amended(data, covariance="free", loadings="free")
+    return free or Together.remedy(model, data, [pair for pair in pairs if not np.isin(pair, lone).any()])
 
 
 def partial_correlations(regressors: np.ndarray, cells: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

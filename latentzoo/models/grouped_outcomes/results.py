@@ -13,7 +13,7 @@ from latentzoo.identification import marker_scale, structural_form
 from latentzoo.models.grouped_outcomes.design import Design, least_squares
 from latentzoo.models.grouped_outcomes.own_scale import total_effects
 from latentzoo.models.grouped_outcomes.structure import Matrices, has_direct, has_sigma, matrices
-from latentzoo.numerics.intervals import TAILS, describe, labelled_table, phrase
+from latentzoo.numerics.intervals import TAILS, describe, labelled_table, moments_table, phrase
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels
 
 if TYPE_CHECKING:
@@ -215,3 +215,12 @@ def structural(result: Result[GroupedOutcomes, Design]) -> pd.DataFrame:
     matrix, sd = structural_form(m.between * unit[:, :, None] * unit[:, None, :])
     table = pd.DataFrame(matrix.mean(axis=0).round(14), pd.Index(design.domains, name="domain"), design.domains)
     return table.assign(zeta_sd=sd.mean(axis=0))
+
+
+def headline(model: GroupedOutcomes, result: Result[GroupedOutcomes, Design], like: Result) -> pd.DataFrame:
+    design = result.design
+    if not design.predictors.terms:
+        return moments_table(result.values("loading"), [f"the loading of {name}" for name in design.outcomes.names])
+    places = leading_terms(model, design)
+    labels = [f"the effect of {design.predictors.terms[t]} on {name}" for t in places for name in design.outcomes.names]
+    return moments_table(result.values("total_effect")[:, places], labels)

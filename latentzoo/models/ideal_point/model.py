@@ -172,6 +172,9 @@ class IdealPoint(FactorModel[Design]):
     def walks(self, data: pd.DataFrame) -> Walks | None:
         return Walks.of(data[self.id], data[self.time]) if self.time else None
 
+    def can_be_approximated(self, design: Design) -> bool:
+        return not design.explicit
+
     def omitted_plots(self, design: Design) -> Sequence[str]:
         if not design.of_voters:
             return ["voters", "map", "cut_points"]
@@ -220,6 +223,7 @@ class IdealPoint(FactorModel[Design]):
     match = collapsed.match
     quantities = results.quantities
     answer = results.answer
+    headline = results.headline
     checks = checks.checks
     notes = results.notes
     scores = latents.scores

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +13,11 @@ import pandas as pd
 
 from latentzoo.core.factor_model import FactorModel
 from latentzoo.core.records import Discrepancy, Point, Predictive, Result, points, stack
+from latentzoo.core.together import Together
 from latentzoo.models.ideal_point import collapsed, voters
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import structure
+from latentzoo.models.ideal_point.refusals import LEAST_ROWS
 from latentzoo.models.ideal_point.rough import rough_traits
 from latentzoo.models.ideal_point.tables import slopes
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation, standardised
@@ -24,10 +27,15 @@ if TYPE_CHECKING:
     from latentzoo.models.ideal_point import IdealPoint
 
 MOST_PAIRED = 60
+MOST_GROUPS = 6
 
 
 def predictive(model: IdealPoint, design: Design, data: pd.DataFrame) -> Predictive:
     found = FactorModel.predictive(model, design, data)
+    if len(design.responses.names) <= 3:
+        found = replace(
+            found, untested=dict.fromkeys(("item pairs", "item fit"), "Three columns leave nothing to test.")
+        )
     if design.of_voters:
         found = replace(found, replicate=partial(_new_votes, design))
     if not design.is_plain:
@@ -46,15 +54,15 @@ def _new_votes(design: Design, point: Point, rng: np.random.Generator) -> np.nda
 
 
 def discrepancies(model: IdealPoint, design: Design, data: pd.DataFrame) -> list[Discrepancy]:
-    own = [_item_pairs(design), _item_fit(design)] if len(design.responses.names) > 3 else []
-    return [*own, _dif(design, data)] if model.predictors else own
+    own = [_item_pairs(model, design, data), _item_fit(model, design, data)] if len(design.responses.names) > 3 else []
+    return [*own, _dif(model, design, data)] if model.predictors else own
 
 
 def _strongest(design: Design, most: int) -> np.ndarray:
     return np.sort(np.argsort(-abs(design.loadings).max(axis=1))[:most])
 
 
-def _item_pairs(design: Design) -> Discrepancy:
+def _item_pairs(model: IdealPoint, design: Design, data: pd.DataFrame) -> Discrepancy:
     columns = design.responses.names
     paired = [*_strongest(design, MOST_PAIRED), *range(len(design.items), len(columns))]
 
@@ -69,14 +77,37 @@ def _item_pairs(design: Design) -> Discrepancy:
             loadings = (loadings + correlation @ loadings / (loadings @ loadings + 1e-9)) / 2
         return above_diagonal(correlation - np.outer(loadings, loadings))
 
-    advice = (
-        "These columns share more, or less, correlation than the traits explain. List such pairs in `together`, or "
-        "add a trait if the table `dimensions` shows one."
+    def remedy(flagged: np.ndarray, gaps: np.ndarray) -> IdealPoint | None:
+        """Pairs that share too little follow from others that share too much."""
+        if design.explicit:
+            return model.amended(data, traits=len(design.traits) + 1)
+        pairs, direction = list(combinations(paired, 2)), np.append(design.loadings.sum(axis=1), 0.0)
+        excess = [k for k in flagged if gaps[k] * np.prod(direction[list(pairs[k])]) >= 0] or flagged
+        return Together.remedy(model, data, [(columns[pairs[k][0]], columns[pairs[k][1]]) for k in excess])
+
+    advice = "These columns share more, or less, correlation than the traits explain."
+    return Discrepancy(
+        "item pairs", pair_labels([columns[j] for j in paired]), association, 0.05, advice, remedy=remedy
     )
-    return Discrepancy("item pairs", pair_labels([columns[j] for j in paired]), association, 0.05, advice)
 
 
-def _item_fit(design: Design) -> Discrepancy:
+def _without(model: IdealPoint, data: pd.DataFrame, flagged: list[str]) -> IdealPoint | None:
+    """The worst of those items are left out, up to a quarter of all."""
+    dropped = list(dict.fromkeys(flagged))[: max(len(model.item_names) // 4, 1)]
+
+    def kept(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name not in dropped]
+
+    items = (
+        {trait: kept(own) for trait, own in model.items.items()}
+        if isinstance(model.items, Mapping)
+        else kept(model.items)
+    )
+    together = [own for own in map(kept, model.together) if len(own) > 1]
+    return model.amended(data, items=items, together=together, reverse=model.reverse and kept(model.reverse))
+
+
+def _item_fit(model: IdealPoint, design: Design, data: pd.DataFrame) -> Discrepancy:
     def shape(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
         """Each answer's correlation with the part of the squared score that the score does not explain."""
         scaled = standardised(values[:, : len(design.items)], weights)
@@ -90,10 +121,17 @@ def _item_fit(design: Design) -> Discrepancy:
         "These items bend along the scale otherwise than a probit curve of a normal trait does. Look for "
         "guessing, a middle category that means 'no opinion', or a polarised population."
     )
-    return Discrepancy("item fit", design.names, shape, 0.08, advice)
+    return Discrepancy(
+        "item fit",
+        design.names,
+        shape,
+        0.08,
+        advice,
+        remedy=lambda flagged, _: _without(model, data, [design.names[j] for j in flagged]),
+    )
 
 
-def _dif(design: Design, data: pd.DataFrame) -> Discrepancy:
+def _dif(model: IdealPoint, design: Design, data: pd.DataFrame) -> Discrepancy:
     covariates, tested, predictors = design.predictors.matrix(data), _strongest(design, 200), design.predictors
 
     def direct(values: np.ndarray, _: Point, weights: np.ndarray | None = None) -> np.ndarray:
@@ -105,13 +143,21 @@ def _dif(design: Design, data: pd.DataFrame) -> Discrepancy:
         effects = inverse @ (given.T * weights @ standardised(answers[:, tested], weights)) / len(given)
         return (effects.T / np.sqrt(np.diag(inverse) + 1e-12)).T[: covariates.shape[1]].ravel()
 
+    def remedy(flagged: np.ndarray, _: np.ndarray) -> IdealPoint | None:
+        source = predictors.sources[flagged[0] // len(tested)]
+        counts = data[source].value_counts() if source in data else pd.Series([0])
+        most = 2 if source in data and data[source].dtype == float else MOST_GROUPS
+        if len(counts) <= most and counts.min() >= LEAST_ROWS and not (model.group or model.is_exploratory):
+            return model.amended(group=source)
+        return _without(model, data, [design.names[tested[k % len(tested)]] for k in flagged])
+
     return Discrepancy(
         "dif",
         [f"{design.names[j]} by {term}" for term in predictors.terms for j in tested],
         direct,
         0.05,
-        "At the same trait these items are answered differently, which biases that covariate's effect. Make a "
-        "categorical covariate the `group`, or leave the items out.",
+        "At the same trait these items are answered differently, which can bias that covariate's effect.",
+        remedy=remedy,
         families=np.repeat(pd.factorize(np.array(predictors.sources))[0], len(tested)),
     )
 

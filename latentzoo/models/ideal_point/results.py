@@ -10,11 +10,12 @@ import pandas as pd
 
 from latentzoo.core.records import Draws, Quantity, Result
 from latentzoo.errors import listing
+from latentzoo.identification import signs
 from latentzoo.models.ideal_point import roll_calls, tables, voters
 from latentzoo.models.ideal_point.design import Design
 from latentzoo.models.ideal_point.generative import Structure, departure_labels, reported_departures, structure
 from latentzoo.models.ideal_point.rough import normal_density
-from latentzoo.numerics.intervals import phrase
+from latentzoo.numerics.intervals import moments_table, phrase, scores_table
 from latentzoo.numerics.pairwise import above_diagonal, binned_rows, pair_labels
 
 if TYPE_CHECKING:
@@ -191,3 +192,20 @@ def _scales(result: Result[IdealPoint, Design]) -> str:
 def notes(model: IdealPoint, design: Design) -> list[str]:
     unanimous = f"Left out {len(design.unanimous)} items on which all rows agree: {listing(design.unanimous, 5)}."
     return [unanimous, *design.notes] if design.unanimous else design.notes
+
+
+def headline(model: IdealPoint, result: Result[IdealPoint, Design], like: Result[IdealPoint, Design]) -> pd.DataFrame:
+    """The slopes, or else the covariates' effects, or else the scores. Another anchor may have turned a trait round."""
+    design = result.design
+    if not (model.outcome or model.predictors):
+        return scores_table(tables.some_scores(result), tables.some_scores(like), design.traits)
+    loadings = (pd.DataFrame(tables.mean_loadings(x), x.design.names, x.design.traits) for x in (result, like))
+    sign = signs(next(loadings).mul(next(loadings)).sum().reindex(design.traits).to_numpy())
+    predictors, s = design.predictors, tables.structures(result)
+    if design.outcome:
+        cells = [f"the effect of {trait} on {model.outcome}" for trait in design.traits]
+        return moments_table(s.slope * sign * design.outcome.scale, cells)
+    # A remedy may make a column of two numbers categorical.
+    terms = [x if predictors.sources.count(x) == 1 else term for x, term in zip(predictors.sources, predictors.terms)]
+    cells = [f"the effect of {term} on {trait}" for term in terms for trait in design.traits]
+    return moments_table(s.trait_coef.mT * sign, cells)

@@ -104,7 +104,7 @@ def _moments(result: Fitted) -> Finding:
         f"These factors do not account for the moments between blocks: {figures}. Errors may cross blocks, factors may "
         "be missing or correlated, or links curved."
     )
-    return Finding("cross-moments", False, message)
+    return Finding("cross-moments", False, message, remedy=result.model.enlarged(len(result.design.factors)))
 
 
 def _agreement(result: Fitted) -> Finding:
@@ -123,11 +123,8 @@ def _agreement(result: Fitted) -> Finding:
             True,
             f"The moment estimator agrees within its errors (least congruence {cosine.min():.3f}).",
         )
-    message = (
-        f"The moment estimator disagrees on {listing(apart)} (least congruence {cosine.min():.2f}). Trust "
-        "neither until the other checks pass."
-    )
-    return Finding("two estimators", False, message)
+    message = f"The moment estimator disagrees on {listing(apart)} (least congruence {cosine.min():.2f})."
+    return Finding("two estimators", False, message, remedy=result.model.enlarged(len(result.design.factors)))
 
 
 def _grid(result: Fitted) -> Finding:

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from latentzoo.core.fields import is_glob, refuse_overlap
 from latentzoo.core.model import Model
@@ -87,6 +87,11 @@ class MultivariateMeasurement(Model[Design]):
     def quasi(self) -> bool:
         return self.correlated or super().quasi
 
+    def enlarged(self, factors: int) -> Self | None:
+        """The remedy for moments between blocks that the factors miss: they correlate, or else there is another."""
+        related = self.amended(correlated=True, n_factors=factors) if factors > 1 and not self.correlated else None
+        return related or self.amended(n_factors=factors + 1)
+
     def equations(self) -> str:
         seen = "factors" if self.link == "linear" else "link(factors)"
         tie = ", plus a correlated normal part" if self.correlated else ", independent"
@@ -156,6 +161,7 @@ class MultivariateMeasurement(Model[Design]):
     complete = collapsed.complete
     quantities = results.quantities
     answer = results.answer
+    headline = results.headline
     checks = checks.checks
     notes = results.notes
     scores = latents.scores

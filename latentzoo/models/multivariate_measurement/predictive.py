@@ -55,6 +55,18 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
         products = [scores.T * (own * weights) @ scores for own in scores.T[: triples[:, 0].max() + 1]]
         return np.array(products)[*triples.T] / len(scores)
 
+    def regrouped(flagged: np.ndarray, _: np.ndarray) -> MultivariateMeasurement | None:
+        """One of the worst pair joins the other's block. Many pairs point at the factors instead."""
+        options = []
+        for stays, moves in (
+            (pairs[flagged[0]], pairs[flagged[0]][::-1]) if pairs[flagged[0]].max() < len(model.columns) else ()
+        ):
+            home = np.where(np.arange(len(design.block)) == moves, design.block[stays], design.block)
+            blocks = {block: names[home == b].tolist() for b, block in enumerate(model.blocks)}
+            options.append(model.amended(blocks=blocks, n_factors=len(design.factors)))
+        options.insert(0 if len(flagged) > len(pairs) / 4 else 2, model.enlarged(len(design.factors)))
+        return next(filter(None, options), None)
+
     names = np.array(scaling.names)
     discrepancies = [
         Discrepancy(
@@ -62,8 +74,8 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
             [" with ".join(names[pair]) for pair in pairs],
             covariances,
             0.08,
-            "These columns of different blocks share more than the factors explain, so the loadings may be "
-            "biased. Put columns with a common error in one block, or add a factor.",
+            "These columns of different blocks share more than the factors explain, so the loadings may be biased.",
+            remedy=regrouped,
         ),
         Discrepancy(
             "third cross-moments",
@@ -71,6 +83,7 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
             third_moments,
             0.25,
             'Look for a missing factor, factors that depend on each other, or curved links (link="monotone").',
+            remedy=lambda *_: model.enlarged(len(design.factors)),
         ),
     ]
     offset = ~np.isnan(values) @ np.log(scaling.scale)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from latentzoo.core.records import Draws, Quantity, Result, thin
+from latentzoo.core.records import Draws, Quantity, Result, cell_labels, thin
 from latentzoo.errors import listing
-from latentzoo.identification import align
+from latentzoo.identification import align, congruence, signs
 from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.design import Design, regression
-from latentzoo.numerics.intervals import describe, labelled_table, phrase
+from latentzoo.numerics.intervals import describe, labelled_table, moments_table, phrase
 from latentzoo.numerics.pairwise import above_diagonal, pair_labels, standardised
 
 if TYPE_CHECKING:
@@ -171,3 +171,20 @@ def choice_table(design: Design) -> pd.DataFrame:
         "criterion": criterion,
     }
     return pd.DataFrame(columns, pd.Index(count.astype(int).tolist(), name="factors"))
+
+
+def headline(
+    model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design], like: Result
+) -> pd.DataFrame:
+    """The first quantity, for the factors that match those of `like`."""
+    if "loading" not in result.posterior or "loading" not in like.posterior:
+        return pd.DataFrame(columns=["mean", "sd"])
+    name, theirs = next(iter(result.posterior)), like.posterior["loading"].mean(["chain", "draw"])
+    cosine = congruence(
+        result.posterior["loading"].sel(column=theirs["column"]).mean(["chain", "draw"]).to_numpy(), theirs.to_numpy()
+    )
+    order = abs(cosine).argmax(axis=1)
+    matched = result.posterior[name].isel(factor=order).assign_coords(factor=theirs["factor"]) * signs(
+        cosine[range(len(order)), order]
+    )
+    return moments_table(matched.to_numpy().reshape(-1, matched[0, 0].size), cell_labels(matched.rename(name)))

@@ -1,0 +1,67 @@
+"""Whether a few cells decide the answer.
+
+A cell of high leverage drags the fit to itself and leaves little residual. So the suspects are found without the model,
+and it is fitted again without them.
+"""
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.core.records import Finding, Result
+from latentzoo.diagnostics.remedies import approximate, moved
+from latentzoo.numerics.pairwise import standardised
+
+MOST_SUSPECTS = 4
+# A suspect lies this many times as far out as the fifth furthest value of its column.
+APART = 1.6
+# Natural tails move an answer too, so the limits are wider than for a misfit.
+MOST_SHIFT = 0.75
+MOST_NARROWING = 2 / 3
+
+
+def suspects(numbers: pd.DataFrame) -> list[tuple[int, str]]:
+    """The cells that stand furthest apart, in their columns or from what the rest of their rows predict."""
+    values, scaled = numbers.to_numpy(), standardised(numbers.to_numpy())
+    precision = np.linalg.inv(scaled.T @ scaled + 1e-3 * len(scaled) * np.eye(len(scaled.T)))
+    found = []
+    for distance in (abs(values - np.nanmedian(values, axis=0)), abs(scaled @ precision) + 0 * values):
+        distance = np.nan_to_num(distance)
+        fifth = np.partition(distance, -5, axis=0)[-5]
+        found.append(distance / np.where(fifth > 0, fifth, np.inf))
+    # A row that is out in one column spoils the predictions of its others.
+    ratio = np.where(found[0].max(axis=1, keepdims=True) > APART, *found) * (numbers.nunique() > 2).to_numpy()
+    rows = np.argsort(-ratio.max(axis=1))[:MOST_SUSPECTS]
+    return [(int(row), numbers.columns[ratio[row].argmax()]) for row in rows if ratio[row].max() > APART]
+
+
+def influence(result: Result, labels: pd.Index) -> Finding:
+    """`labels` are the user's names for the rows."""
+    roles, data = dict(result.model.roles()), result.data
+    numbers = data[[name for name, role in roles.items() if role in ("measured", "predictor", "weight")]].select_dtypes(
+        float
+    )
+    numbers = numbers.loc[:, numbers.nunique() > 2]
+    if numbers.empty or len(data) < 20:
+        return Finding.not_run("influence", "It takes 20 rows, and a column of more than two numbers.")
+    if not (cells := suspects(numbers)):
+        return Finding("influence", True, "No cell stands apart from its column, or from the rest of its row.")
+    if not result.model.can_be_approximated(result.design):
+        return Finding.not_run(
+            "influence", "Some cells stand apart, but their effect cannot be measured for so few rows and many items."
+        )
+    rest, kept = data.copy(), np.ones(len(data), bool)
+    for row, name in cells:
+        rest.loc[row, name], kept[row] = np.nan, roles[name] == "measured"
+    other = approximate(result.model, rest[kept].reset_index(drop=True), result.seed)
+    named = "; ".join(f"{name!r} in row {labels[row]} ({data[name][row]:.4g})" for row, name in cells)
+    if other is None or (move := moved(result, other, kept)) is None:
+        return Finding(
+            "influence",
+            False,
+            f"These cells stand apart, and the answer could not be had without them: {named}. Check them.",
+        )
+    shift = move.shift
+    if shift < MOST_SHIFT * min(move.narrowing / 0.9, 1) and move.narrowing > MOST_NARROWING:
+        return Finding("influence", True, f"These cells stand apart, but without them {move}: {named}.", shift=shift)
+    message = f"A few cells decide the answer: {named}. Without them, {move}. Correct them, or leave them blank."
+    return Finding("influence", False, message, shift=shift, answer=result.model.answer(other))
