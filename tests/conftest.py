@@ -101,9 +101,9 @@ def collapsed():
 
 @pytest.fixture
 def assert_gradient():
-    def check(target, step=1e-5):
+    def check(target, step=1e-5, jitter=0.05):
         density, rng = Density(target), np.random.default_rng(0)
-        theta = density.flatten(target.starts[0]) + 0.05 * rng.standard_normal(density.size)
+        theta = density.flatten(target.starts[0]) + jitter * rng.standard_normal(density.size)
         differences = [density(theta + e)[0] - density(theta - e)[0] for e in step * np.eye(density.size)]
         np.testing.assert_allclose(density(theta)[1], np.array(differences) / (2 * step), rtol=1e-4, atol=1e-3)
 

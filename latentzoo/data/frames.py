@@ -50,6 +50,9 @@ def read_table(path: str | os.PathLike, sheet: str | None = None, encoding: str 
         sheet: Of a workbook that has several.
         encoding: Of the text, such as "cp1252". By default UTF-8, or what the file declares.
 
+    Returns:
+        The file's rows and columns.
+
     Raises:
         InputError: If the file is absent, damaged or ambiguous.
     """

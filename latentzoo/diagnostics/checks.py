@@ -21,14 +21,17 @@ class Checks:
 
     @property
     def ok(self) -> bool:
+        """Whether no finding is a problem."""
         return not self.problems
 
     @property
     def problems(self) -> list[Finding]:
+        """The findings that put the answer in doubt."""
         return [finding for finding in self.findings if not finding.ok]
 
     @property
     def notes(self) -> list[Finding]:
+        """The departures from the model that leave the answer standing."""
         return [finding for finding in self.findings if finding.verdict == "note"]
 
     def __iter__(self) -> Iterator[Finding]:

@@ -25,6 +25,15 @@ def compare(fits: Mapping[str, Any]) -> pd.DataFrame:
 
     Rows are left out one at a time by Pareto-smoothed importance sampling, with their latents integrated
     out; `unreliable_rows` counts those for which that fails. Time series are refitted with blocks held out.
+
+    Args:
+        fits: Two or more, by name.
+
+    Returns:
+        For each fit, `elpd` and its `difference` from the best, with their standard errors.
+
+    Raises:
+        InputError: If the fits do not model the same cells.
     """
     if len(fits) < 2:
         raise InputError("compare needs two or more fits, as {name: fit}.")

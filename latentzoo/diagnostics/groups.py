@@ -56,7 +56,20 @@ def with_groups(result: Result, names: Sequence[str], draws: int | None = None) 
 
 
 def prior_predictive(model: Model, data: Any, *, draws: int = 200, seed: int | None = None) -> xr.DataTree:
-    """Parameters from the priors and tables from them, at the predictors of `data`: `prior` and `prior_predictive`."""
+    """Draw parameters from the priors, and tables from those.
+
+    Args:
+        model: The model whose priors are to be checked.
+        data: Gives the predictors, the scales and the missing cells.
+        draws: How many tables to draw.
+        seed: Fixes the random numbers.
+
+    Returns:
+        The groups `prior`, `prior_predictive` and `observed_data`, for ArviZ.
+
+    Raises:
+        InputError: If the model cannot be used with these data.
+    """
     (model, table), rng = model.read(data), np.random.default_rng(seed)
     design = model.design(table.used, rng)
     predictive, sample = (

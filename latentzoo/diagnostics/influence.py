@@ -14,8 +14,8 @@ from latentzoo.numerics.pairwise import standardised
 MOST_SUSPECTS = 4
 # A suspect lies this many times as far out as the fifth furthest value of its column.
 APART = 1.6
-# Natural tails move an answer too, so the limits are wider than for a misfit.
-MOST_SHIFT = 0.75
+# Natural tails move an answer too, so the limits are wider than for a misfit. Half as much is a note.
+MOST_SHIFT = 1.0
 MOST_NARROWING = 2 / 3
 
 
@@ -61,7 +61,8 @@ def influence(result: Result, labels: pd.Index) -> Finding:
             f"These cells stand apart, and the answer could not be had without them: {named}. Check them.",
         )
     shift = move.shift
-    if shift < MOST_SHIFT * min(move.narrowing / 0.9, 1) and move.narrowing > MOST_NARROWING:
-        return Finding("influence", True, f"These cells stand apart, but without them {move}: {named}.", shift=shift)
+    if shift < MOST_SHIFT * min(move.narrowing, 1) and move.narrowing > MOST_NARROWING:
+        message = f"These cells stand apart, and without them {move}: {named}."
+        return Finding("influence", True, message, "note" if shift >= MOST_SHIFT / 2 else "ok", shift=shift)
     message = f"A few cells decide the answer: {named}. Without them, {move}. Correct them, or leave them blank."
     return Finding("influence", False, message, shift=shift, answer=result.model.answer(other))

@@ -36,6 +36,8 @@ _EFFECT = ["cause", "effect", "kind"]
 
 @dataclass(frozen=True, repr=False)
 class Discovery:
+    """What `discover` found: the `fits` of the leading classes of graphs, and their `probabilities`."""
+
     fits: list[Fit]
     """One for each leading class of graphs, most probable first. Empty if no graph can be named."""
     probabilities: list[float]
@@ -48,6 +50,7 @@ class Discovery:
 
     @property
     def best(self) -> Fit | None:
+        """The fit of the most probable class, or None if no graph is named."""
         return self.fits[0] if self.fits else None
 
     def check(self) -> Checks:
@@ -154,7 +157,29 @@ def discover(
     levels: Mapping[str, Sequence[Any]] | None = None,
     missing: Mapping[str, Sequence[Any]] | None = None,
 ) -> Discovery:
-    """Search linear acyclic graphs with up to `max_hidden` hidden causes. The fields are those of `CausalGraph`."""
+    """Search linear acyclic graphs for those that explain the data, hidden causes and measurement error included.
+
+    Args:
+        data: A data frame, or the path of a file.
+        observed: Columns that hold a variable's true value.
+        measured: Columns that hold it with an independent error.
+        covariates: Columns to adjust every variable for. They are not part of the graph.
+        max_hidden: The most hidden causes that a graph may have, up to 3.
+        required: Edges, such as "x -> y", that are known to exist.
+        forbidden: Edges that are known not to exist.
+        seed: Fixes the search and the fits.
+        cores: By default all of them.
+        id: A column that names the rows.
+        levels: By column, its labels from low to high.
+        missing: By column, the codes that mean "no answer".
+
+    Returns:
+        The leading classes of graphs, each with its probability and its fit. If the data support no graph, there
+            are none, and the answer says why.
+
+    Raises:
+        InputError: With more than six columns, or fewer than 100 complete rows.
+    """
     data, seed = as_frame(data), secrets.randbits(31) if seed is None else seed
     empty, table = CausalGraph(
         observed, measured, covariates=covariates, id=id, levels=levels or {}, missing=missing or {}

@@ -13,6 +13,8 @@ from latentzoo.models.multivariate_measurement.results import choice_table, not_
 
 @dataclass(frozen=True, repr=False)
 class MomentLoadings:
+    """What `moment_loadings` found. A factor that is not identified has NaN throughout."""
+
     loadings: pd.DataFrame
     """Columns by unit-variance factors, in the data's units. NaN for factors that are not identified."""
     errors: pd.DataFrame
@@ -41,7 +43,23 @@ def moment_loadings(
     levels: Mapping[str, Sequence[Any]] | None = None,
     missing: Mapping[str, Sequence[Any]] | None = None,
 ) -> MomentLoadings:
-    """Fit the covariances and third moments between blocks. The fields are those of `MultivariateMeasurement`."""
+    """Estimate loadings from the covariances and third moments between blocks, with no assumed law.
+
+    Args:
+        data: A data frame, or the path of a file.
+        blocks: Three or more sets of columns. Errors may correlate within a set, but not between sets.
+        n_factors: By default chosen from the moments.
+        correlated: Whether the factors may correlate, through a shared normal part.
+        seed: Fixes the starts of the search.
+        levels: By column, its labels from low to high.
+        missing: By column, the codes that mean "no answer".
+
+    Returns:
+        The loadings, their standard errors, and the factors' skews and correlations.
+
+    Raises:
+        InputError: If a column is absent or ambiguous, or the blocks are too narrow for `n_factors`.
+    """
     model, table = MultivariateMeasurement(
         blocks, n_factors, correlated, levels=levels or {}, missing=missing or {}
     ).read(data)

@@ -33,6 +33,8 @@ _BATCH = 100
 
 @dataclass(frozen=True, repr=False)
 class SplitHalf:
+    """What `split_half` found: the estimates for each of the `splits`, and for each of the `resamples`."""
+
     splits: pd.DataFrame
     """One row a split: its halves, their correlation `r`, each estimate, and the estimate for `unequal` halves."""
     resamples: pd.DataFrame
@@ -81,12 +83,26 @@ def split_half(
     """The linear slope of `outcome` per sd of the trait, by scoring two halves of the items.
 
     Args:
+        data: A data frame, or the path of a file.
+        items: The columns that measure the trait, by name or pattern.
+        outcome: The column to regress on the trait.
+        covariates: Columns to adjust for.
         score: The row mean, with all items on one range and reversed ones turned round, or the first principal
             component.
         splits: How many balanced splits to draw (all, if there are no more), or each split's first half.
         together: Groups of related items that stay on one side, because their errors correlate.
         bootstrap: The number of resamples of rows; 0 for no intervals.
+        seed: Fixes the splits and the resamples.
+        executor: Runs the resamples, in place of this process.
         anchor: An item that rises with the trait, as in `IdealPoint`.
+        levels: By column, its labels from low to high.
+        missing: By column, the codes that mean "no answer".
+
+    Returns:
+        The naive and the corrected slopes, for each split and resample.
+
+    Raises:
+        InputError: If a column is absent or ambiguous, or the items cannot be split.
     """
     if score not in ("mean", "pca"):
         raise unknown("score", score, ["mean", "pca"])

@@ -107,7 +107,9 @@ def _settle(plain: Density, point: Point) -> Peak:
         if round_ in (0, 2):
             whitening = gaussian_at(averaged if round_ else density, theta)[0]
         whitening = whitening._replace(center=theta)
-        point = density.unflatten(theta := whitening.theta(_climb(averaged.whitened(whitening), np.zeros(density.size), 6)[1]))
+        point = density.unflatten(
+            theta := whitening.theta(_climb(averaged.whitened(whitening), np.zeros(density.size), 6)[1])
+        )
     return Peak(density, max(_over_paths(density, rng, 8)(theta)[0], -1e30), theta)
 
 

@@ -40,7 +40,19 @@ def from_mapping(content: Mapping[str, Any]) -> Model:
 
 
 def simulate(name: str, *, seed: int | None = None, **sizes: Any) -> Simulation:
-    """Data from a paper's design, with `.model`, `.data` and `.truth`. `n` is the number of rows."""
+    """Draw data from a paper's design, with known values.
+
+    Args:
+        name: "ideal-point", "grouped-outcomes", "functional-factors", "multivariate-measurement" or "causal-graph".
+        seed: Fixes the values and the data.
+        **sizes: The design's settings. `n` is the number of rows, and an unknown name lists the others.
+
+    Returns:
+        The `data`, the `model` that suits them, and the `truth`.
+
+    Raises:
+        InputError: If the name or a setting is unknown or out of range.
+    """
     kind = model_class(name)
     known = dict(list(inspect.signature(kind.simulate).parameters.items())[1:])
     for size, value in sizes.items():

@@ -41,11 +41,23 @@ def fit(
     """Fit a model to a data frame or a file.
 
     Args:
+        model: One of the models, such as `IdealPoint(...)`.
+        data: A data frame, or the path of a file.
         seed: Fixes every random stage. Without one, the seed that was drawn is `fit.seed`.
-        draws: Draws a chain. By default 1,000, and up to 8,000 if the chains need more to converge.
+        draws: Draws a chain. By default up to 1,000 at first, and up to 8,000 if the chains need more to converge.
+        chains: How many independent chains to run.
         cores: By default all of them. The result does not depend on it.
         progress: By default, progress shows on a terminal and in a notebook.
         method: "laplace" gives a Gaussian around the mode, for a quick look.
+
+    Returns:
+        The posterior, with its answer, checks, tables and plots.
+
+    Raises:
+        InputError: If a column is absent or ambiguous, or the data cannot identify the model.
+
+    Warns:
+        ConvergenceWarning: If the chains reach their cap without converging.
     """
     from latentzoo.inference.engine import Settings, run
 
@@ -60,7 +72,17 @@ def fit(
 
 
 def load(path: str | os.PathLike) -> Fit:
-    """Open a saved fit. It does all that a fresh one does."""
+    """Open a saved fit.
+
+    Args:
+        path: A file that `Fit.save` wrote, in this release or an earlier one.
+
+    Returns:
+        A fit that does all that a fresh one does.
+
+    Raises:
+        InputError: If the file is absent, damaged, or from a later release.
+    """
     return Fit(*storage.read(path))
 
 
@@ -183,10 +205,12 @@ class Fit:
 
     @property
     def tables(self) -> list[str]:
+        """The names that `table` takes."""
         return [name for name in self.model.tables() if name not in self.model.omitted_tables(self.design)]
 
     @property
     def plots(self) -> list[str]:
+        """The names that `plot` takes."""
         return [*self._own_plots, *(["predictive"] if self._comparisons else [])]
 
     @property

@@ -31,6 +31,8 @@ RANKED = 100
 
 @dataclass(frozen=True, repr=False)
 class Calibration:
+    """What `calibrate` found: the `ranks`, and how many replicates `failed` or were `unconverged`."""
+
     ranks: pd.DataFrame
     """One row a replicate: the share of draws below the truth, for each quantity and the log-likelihood."""
     by_coverage: bool
@@ -90,8 +92,19 @@ def calibrate(
 ) -> Calibration:
     """Draw parameters from the priors and a table like `data` from them, fit it, and rank the truth.
 
-    The design, the predictors and the missing cells are those of `data` throughout. `executor` and `folder`
-    are as in `run_study`.
+    Args:
+        model: The model to calibrate, with its priors.
+        data: Gives the design, the predictors and the missing cells of every table.
+        replicates: How many tables to draw and fit.
+        seed: Fixes the random numbers.
+        executor: Runs the replicates, as in `run_study`.
+        folder: Keeps finished replicates, as in `run_study`.
+
+    Returns:
+        The ranks of the true values among the draws. They are uniform if the posterior is right.
+
+    Raises:
+        InputError: If every replicate fails.
     """
     model, table = model.read(data)
     design = model.design(table.used, np.random.default_rng(seed))

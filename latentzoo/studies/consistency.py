@@ -20,6 +20,8 @@ from latentzoo.studies.runner import run_study
 
 @dataclass(frozen=True, repr=False)
 class Consistency:
+    """What `consistency` found: a `table` by quantity and size, and how many replicates `failed`."""
+
     table: pd.DataFrame
     """For each quantity and size: bias, RMSE, coverage and the posterior's sd, pooled over the quantity's cells."""
     failed: int
@@ -50,9 +52,23 @@ def consistency(
     folder: str | os.PathLike | None = None,
     **settings: Any,
 ) -> Consistency:
-    """Fit `simulate(name, **settings)` with the setting `grow` at each of `sizes`.
+    """Fit simulations of growing size, to see whether errors and intervals shrink as they should.
 
-    Several settings grow together if `grow` gives each one's multiple of the size: {"n": 1, "channels": 0.1}.
+    Args:
+        name: A model's name, as for `simulate`.
+        sizes: The values that the growing setting takes.
+        grow: That setting or, for several, each one's multiple of the size: {"n": 1, "channels": 0.1}.
+        replicates: How many data sets to fit at each size.
+        seed: Fixes the random numbers.
+        executor: Runs the replicates, as in `run_study`.
+        folder: Keeps finished replicates, as in `run_study`.
+        **settings: The other settings of `simulate`.
+
+    Returns:
+        Each quantity's bias, RMSE, coverage and posterior sd at each size.
+
+    Raises:
+        InputError: With fewer than two sizes, or if every replicate fails.
     """
     if len(set(sizes)) < 2:
         raise InputError("A rate needs at least two different `sizes`.")

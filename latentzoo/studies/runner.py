@@ -22,6 +22,8 @@ type Task = Callable[[int], Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Study:
+    """What `run_study` found. Each row of `table` has a replicate's `seed`, its `error` if any, and its results."""
+
     table: pd.DataFrame
     """One row a replicate: its `seed`, its `error` if it failed, and whatever the task returned."""
 
@@ -43,10 +45,18 @@ def run_study(
 
     Args:
         task: Returns a dict of numbers, text, lists or arrays. A replicate that raises is kept as a failure.
+        replicates: How many times to call it.
+        seed: Fixes the seeds of all replicates.
         executor: Runs all replicates but the first, which runs here and leaves compiled code in the cache.
         folder: Keeps each finished replicate, so that a later call runs only those that are missing or failed.
         name: Tells this study from others, to guard `folder`. By default that is done by a hash of the task's
             code, and of the functions and values that it refers to.
+
+    Returns:
+        A table with a row for each replicate.
+
+    Raises:
+        InputError: If `folder` holds another study.
     """
     if replicates < 1:
         raise InputError(f"A study needs at least one replicate, not {replicates}.")

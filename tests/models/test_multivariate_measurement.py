@@ -48,7 +48,7 @@ def test_the_kernel_matches_a_sum_over_every_combination(settings, errors, colla
             np.sum(gaps * np.linalg.solve(own, gaps[..., None])[..., 0], axis=1) + np.linalg.slogdet(2 * np.pi * own)[1]
         )
         assert found == pytest.approx(special.logsumexp(np.log(weight).sum(axis=1) - each / 2))
-    assert_gradient(replace(target, starts=[point]), step=1e-6)
+    assert_gradient(replace(target, starts=[point]), step=1e-6, jitter=0)
 
 
 @pytest.mark.parametrize("settings", VARIANTS[2:])

@@ -58,6 +58,7 @@ def test_both_forms_give_the_same_posterior(option):
     )
     for name in shared:
         ours, theirs = fit.idata.posterior[name], trace.posterior[name]
+        theirs = theirs.rename(measured="column") if "measured" in theirs.dims else theirs
         error = np.hypot(az.mcse(ours), az.mcse(theirs)).fillna(0)
         gap = abs(ours.mean(("chain", "draw")) - theirs.mean(("chain", "draw")))
         assert (gap <= 4.5 * error + 1e-9).all(), name

@@ -171,7 +171,7 @@ def prior_point(model: IdealPoint, design: Design, data: pd.DataFrame, rng: np.r
 
 
 def errors(model: IdealPoint, result: Result[IdealPoint, Design], truth: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    if not model.outcome:
+    if not (model.outcome and "slope" in truth):
         return FactorModel.errors(model, result, truth)
     naive = slopes(result).query("estimator == 'naive'")
     drawn = result.rng().normal(naive["mean"], naive["sd"], (1000, len(naive))).squeeze()

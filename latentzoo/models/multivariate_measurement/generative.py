@@ -34,7 +34,7 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
 
     values, scaling, count = design.columns.matrix(data), design.columns, len(design.factors)
     point, guess = start(model, design, data, design.moments.loadings)
-    with pm.Model(coords={"row": range(len(data))}) as story:
+    with pm.Model(coords={"row": range(len(data)), "measured": scaling.names[design.measured]}) as story:
         p = declare(parameters(model, design), point)
         (weight, location, spread), shared = structure.factor_law(design, p), 0.0
         if model.correlated and count > 1:
@@ -64,10 +64,10 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
             density = pt.exp(pm.logp(pm.NormalMixture.dist(weight, location, spread), nodes))
             mass, curves = density / density.sum(axis=0), structure.links(design, p, pt.as_tensor(nodes))
             loading *= pt.sqrt((mass * curves**2).sum(axis=1) - (mass * curves).sum(axis=1) ** 2)[design.block]
-        pm.Deterministic("error_sd", (scaling.scale * p["error_sd_raw"])[design.measured])
+        pm.Deterministic("error_sd", (scaling.scale * p["error_sd_raw"])[design.measured], dims="measured")
         if not model.covariates:
             best = loading[pt.argmax(abs(loading / scaling.scale[:, None])[design.measured], axis=0), np.arange(count)]
-            pm.Deterministic("loading", (loading * pt.sign(best))[design.measured])
+            pm.Deterministic("loading", (loading * pt.sign(best))[design.measured], dims=("measured", "factor"))
     return story
 
 

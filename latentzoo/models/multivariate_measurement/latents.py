@@ -26,7 +26,7 @@ type Fitted = Result[MultivariateMeasurement, Design]
 
 def scores(model: MultivariateMeasurement, result: Fitted, data: pd.DataFrame | None) -> pd.DataFrame:
     """From the blocks and the covariates, without the outcome. Factors that are not identified have none."""
-    design, sample = result.design, _sample(result)
+    design, sample = result.design, points(thin(result.draws, 20 if len(result.design.nodes) else 60))
 
     def normals(rows: pd.DataFrame) -> Iterator[Normal]:
         given, covariates = _Given(design, rows, model.outcomes), design.predictors.matrix(rows)
@@ -40,10 +40,7 @@ def scores(model: MultivariateMeasurement, result: Fitted, data: pd.DataFrame | 
 
 def predict(model: MultivariateMeasurement, result: Fitted, data: pd.DataFrame | None) -> pd.DataFrame:
     """Each column from the row's other columns."""
-    scaling, sample = (
-        result.design.columns,
-        _sample(result, 20 if len(result.design.factors) > 3 or model.link == "monotone" else 60),
-    )
+    scaling, sample = result.design.columns, points(thin(result.draws, 20))
 
     def column(rows: pd.DataFrame, j: int) -> pd.DataFrame:
         given, center, scale = _Given(result.design, rows, [scaling.names[j]]), scaling.center[j], scaling.scale[j]
@@ -54,10 +51,6 @@ def predict(model: MultivariateMeasurement, result: Fitted, data: pd.DataFrame |
 
     parts = [pd.concat([column(rows, j) for j in range(len(scaling.names))], axis=1) for rows in _pieces(result, data)]
     return pd.concat(parts, ignore_index=True)
-
-
-def _sample(result: Fitted, draws: int = 60) -> list[Point]:
-    return points(thin(result.draws, draws // 3 if len(result.design.nodes) else draws))
 
 
 def _pieces(result: Fitted, data: pd.DataFrame | None) -> list[pd.DataFrame]:

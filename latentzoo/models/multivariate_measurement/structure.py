@@ -80,8 +80,12 @@ def links(design: Design, draws: Draws, x: Any) -> Any:
 
 
 def node_weights(design: Design, draws: Draws) -> Any:
-    """Shape (..., factors, nodes), for the grid over which curved links are summed."""
-    return (factor_law(design, draws).density(design.nodes) + 1e-200) * (design.nodes[1] - design.nodes[0])
+    """Shape (..., factors, nodes), for the grid over which curved links are summed.
+
+    They add up to 1, or a narrow component would gain likelihood without bound by sitting on a node.
+    """
+    density = factor_law(design, draws).density(design.nodes) + 1e-200
+    return density / density.sum(axis=-1, keepdims=True)
 
 
 def on_nodes(design: Design, point: Point) -> Nodes:
