@@ -22,7 +22,7 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Using it: [fitting.md, data.md, checks.md, cli.md]
+  - Using it: [fitting.md, data.md, checks.md, cli.md, coming-from.md]
   - Models:
       - models/ideal-point.md
       - models/grouped-outcomes.md
@@ -37,4 +37,5 @@ nav:
       - case-studies/4-five-factors.md
       - case-studies/5-causal-effects.md
       - case-studies/6-adapting-a-model.md
-  - Reference: [api.md, performance.md, architecture.md]
+  - Evidence: [speed.md, accuracy.md, gallery.md]
+  - Reference: [api.md, architecture.md]

@@ -1,4 +1,4 @@
-"""Run benchmarks, and rewrite their sections of docs/performance.md.
+"""Run benchmarks, and rewrite their sections of the manual.
 
 uv run python -m benchmarks                    everything, which takes hours
 uv run python -m benchmarks ideal_point.speed  one section; a glob picks several
@@ -14,7 +14,6 @@ from pathlib import Path
 from benchmarks import harness
 from latentzoo.output import write_text
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 SECTION = r"(<!-- ({}) -->\n).*?(<!-- end -->)"
 
 
@@ -24,8 +23,12 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder with the reference data sets")
     options = parser.parse_args()
     harness.REFERENCE_DATA = options.data
-    names = [match[1] for match in re.findall(SECTION.format(r"\w+\.\w+"), PAGE.read_text("utf-8"), re.DOTALL)]
-    names.sort(key=lambda name: name.startswith("overview"))  # It draws on the others.
+    pages = {
+        match[1]: page
+        for page in sorted(harness.DOCS.rglob("*.md"))
+        for match in re.findall(SECTION.format(r"\w+\.\w+"), page.read_text("utf-8"), re.DOTALL)
+    }
+    names = sorted(pages, key=lambda name: name.startswith("overview"))  # It draws on the others.
     for name in [name for pattern in options.patterns for name in names if fnmatch(name, pattern)]:
         module, function = name.split(".")
         print(f"Running {name}", file=sys.stderr)
@@ -35,9 +38,9 @@ def main():
             print(f"Skipped {name}: {reason}", file=sys.stderr)
             continue
         print(text)
-        page = PAGE.read_text("utf-8")
+        page = pages[name].read_text("utf-8")
         found = re.search(SECTION.format(re.escape(name)), page, re.DOTALL)
-        write_text(f"{page[: found.end(1)]}{text}\n{page[found.start(3) :]}", PAGE)
+        write_text(f"{page[: found.end(1)]}{text}\n{page[found.start(3) :]}", pages[name])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""FunctionalFactors beside plain PyMC and three other latent time-series models, at scale, and on real data."""
+"""FunctionalFactors on simulations, beside three other latent time-series models, and at scale."""
 
 import shutil
 import subprocess
@@ -16,22 +16,7 @@ from benchmarks import harness
 from benchmarks.harness import markdown
 from latentzoo.models.functional_factors import design
 
-NAMES = ["lengthscale", "sigma", "path"]
 CASES = {"not monotone": ({}, 10), "not monotone, with drift": ({"drift": 0.3}, 5), "monotone": ({"monotone": True}, 2)}
-
-
-def speed():
-    sensors = lz.simulate("functional-factors", seed=10)
-    ours = harness.ours(sensors.model, sensors.data, NAMES)
-    reference = ours[0].mean[-400:].reshape(200, 2)
-
-    def extract(posterior):
-        found = {name: posterior[name].to_numpy() for name in NAMES}
-        return found | {"path": found["path"] * np.sign(np.sum(found["path"] * reference, axis=2, keepdims=True))}
-
-    return harness.speed_table(
-        {"latentzoo": ours, "plain PyMC": harness.slow_pymc(sensors.model, sensors.data, extract, NAMES)}
-    )
 
 
 def _held_out(settings, seed):

@@ -26,6 +26,7 @@ from latentzoo.numerics.mixing import chain_diagnostics
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results"
+DOCS = HERE.parent / "docs"
 REFERENCE_DATA = None
 SEEDS = (1, 2, 3)
 CORES = os.cpu_count()
@@ -121,30 +122,6 @@ def _compiled(model, data, names):
     import nutpie
 
     return nutpie.compile_pymc_model(model.build(data), jitter_rvs=set(), var_names=names)
-
-
-def slow_pymc(model, data, extract, names, seconds=150):
-    """Plain PyMC where a full run takes too long: one chain a core, for so many seconds. Its warm-up is free."""
-    import nutpie
-
-    compiled, warm = _compiled(model, data, names), {}
-
-    def watch(chains):
-        for number, chain in enumerate(chains):
-            if not chain.tuning and chain.finished_draws:
-                warm.setdefault(number, time.perf_counter())
-
-    with threadpool_limits(1):
-        settings = {"draws": 4000, "tune": 300, "chains": CORES, "seed": 1, "progress_bar": False}
-        sampler = nutpie.sample(compiled, **settings, blocking=False, progress_callback=watch)
-        time.sleep(seconds)
-        end, trace = time.perf_counter(), sampler.abort()
-    if len(warm) < CORES:
-        return Absent(f"still warming up after {seconds} s")
-    draws = trace.posterior.to_dataset().dropna("draw")
-    run = Sampled(extract(draws), end - max(warm.values()))
-    print(f"plain PyMC: {draws.sizes['draw']} draws a chain in {run.seconds:.0f} s", file=sys.stderr)
-    return [run]
 
 
 def plain_pymc(model, data, extract, names):

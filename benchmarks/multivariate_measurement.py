@@ -1,4 +1,4 @@
-"""MultivariateMeasurement beside parafac, FastICA and plain PyMC, and on real data."""
+"""MultivariateMeasurement beside parafac and FastICA, and on real data."""
 
 import warnings
 from dataclasses import replace
@@ -13,7 +13,6 @@ from benchmarks import harness
 from benchmarks.harness import markdown
 from latentzoo.identification import align, congruence
 
-NAMES = ["loading", "error_sd"]
 LAWS = {
     "normal": {},
     "exponential": {"errors": "exponential"},
@@ -23,21 +22,19 @@ LAWS = {
 
 
 def speed():
-    example = lz.simulate("multivariate-measurement", seed=10)
-    ours = harness.ours(example.model, example.data, NAMES)
-    reference = ours[0].mean[:60].reshape(12, 5)
+    if not find_spec("sklearn"):
+        raise harness.Absent("scikit-learn is not installed: uv sync --group peers")
+    from sklearn.decomposition import FastICA
 
-    def extract(posterior):
-        loading = posterior["loading"].to_numpy()
-        order, sign = align(loading, reference)
-        return {
-            "loading": np.take_along_axis(loading, order[..., None, :], -1) * sign[..., None, :],
-            "error_sd": posterior["error_sd"].to_numpy(),
-        }
-
-    return harness.speed_table(
-        {"latentzoo": ours, "plain PyMC": harness.slow_pymc(example.model, example.data, extract, NAMES)}
-    )
+    rows = []
+    for seed in range(9, 13):
+        example = lz.simulate("multivariate-measurement", seed=seed)
+        fit, seconds = harness.timed(harness.quiet_fit, example.model, example.data, 1, cores=None)
+        moments = harness.timed(lz.moment_loadings, example.data, example.model.blocks, 5, seed=1)[1]
+        theirs = harness.timed(FastICA(5, whiten="unit-variance", random_state=0).fit, example.data)[1]
+        times = {"`fit`": f"{seconds:.1f}", "`moment_loadings`": f"{moments:.2f}", "FastICA": f"{theirs:.3f}"}
+        rows.append({"data set": seed, "converged": fit.converged} | times)
+    return markdown(rows[1:])  # The first also loads the compiled code.
 
 
 def _cosines(estimate, truth):

@@ -1,30 +1,26 @@
-"""The figures that open the README and the page on performance."""
+"""The figure that opens the page on speed."""
 
 import re
 
 from matplotlib.ticker import NullLocator
 
-import latentzoo as lz
 from benchmarks import harness
+from benchmarks.harness import DOCS
 from latentzoo.results.figures import draw, png
 
-DOCS = harness.HERE.parent / "docs"
 CASES = [
     "IdealPoint\n1,000 x 30",
+    "IdealPoint\nRehnquist court",
     "GroupedOutcomes\n500 rows",
     "GroupedOutcomes\n20,000 rows",
-    "FunctionalFactors\n200 x 20",
-    "MultivariateMeasurement\n2,000 x 12",
     "CausalGraph\n2,000 rows",
 ]
 
 
 def _races():
     """Each speed table of the page, as {sampler: effective draws a second}."""
-    sections = re.findall(
-        r"<!-- \w+\.speed -->\n(.*?)<!-- end", (DOCS / "performance.md").read_text("utf-8"), re.DOTALL
-    )
-    for table in "".join(sections).split("|  | seconds")[1:]:
+    page = (DOCS / "speed.md").read_text("utf-8")
+    for table in re.findall(r"\|  \| seconds \| least ESS.*?\n(?!\|)", page, re.DOTALL):
         rows = [line.split(" | ") for line in table.splitlines()[2:] if line.startswith("|")]
         names = [row[0].strip("|` ") + " (not converged)" * ("converge" in row[5]) for row in rows]
         yield {name: float(row[4].replace(",", "")) for name, row in zip(names, rows) if row[4]}
@@ -42,7 +38,7 @@ def _bars(races, figure):
                 padding=3,
             )
     axes.set_yticks(range(len(CASES)), CASES)
-    axes.set(xlim=(0.01, 1e6), ylim=(len(CASES) - 0.5, -0.5))
+    axes.set(xlim=(0.1, 1e6), ylim=(len(CASES) - 0.5, -0.5))
     axes.xaxis.set(major_formatter="{x:,.7g}", minor_locator=NullLocator())
 
 
@@ -50,9 +46,5 @@ def figure():
     races = list(_races())
     if len(races) < len(CASES):
         raise harness.Absent("run the sections *.speed first")
-    survey = lz.simulate("ideal-point", n=1000, items=8, seed=1)
-    pictures = {"speed": draw(_bars, races), "slope": lz.fit(survey.model, survey.data, seed=1).plot("slope")}
-    (DOCS / "figures").mkdir(exist_ok=True)
-    for name, picture in pictures.items():
-        (DOCS / "figures" / f"{name}.png").write_bytes(png(picture))
-    return "![Effective draws a second of each model, beside its fastest peer](figures/speed.png)"
+    (DOCS / "figures" / "speed.png").write_bytes(png(draw(_bars, races)))
+    return "![Effective draws a second of each case, beside the fastest other sampler](figures/speed.png)"

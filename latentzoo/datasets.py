@@ -34,6 +34,12 @@ _SOURCES = {
         "Hourly weather at three New York airports in 2013",
         "Iowa Environmental Mesonet (ASOS); packaged by Hadley Wickham",
     ),
+    "road-casualties": _Source(
+        "datasets",
+        "Seatbelts",
+        "Monthly road casualties in Great Britain from 1969 to 1984",
+        "Harvey and Durbin (1986)",
+    ),
     "breast-cancer": _Source(
         "dslabs",
         "brca",

@@ -18,6 +18,10 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not one of `choices`."""
     choices = list(choices)

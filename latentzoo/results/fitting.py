@@ -190,7 +190,7 @@ class Fit:
         return self.predict(self.future_rows(steps))
 
     def future_rows(self, steps: int) -> pd.DataFrame:
-        """Those times, for `scores` too."""
+        """Empty rows at those times, for `scores` too."""
         if not (isinstance(steps, Integral) and 1 <= steps <= MOST_STEPS):
             raise InputError(f"`steps` must be a whole number from 1 to {MOST_STEPS:,}, not {steps!r}.")
         return self.model.future_rows(self.result, steps)

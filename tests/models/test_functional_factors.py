@@ -164,6 +164,7 @@ def test_dates_count_as_hours(fitted, quick):
     assert " hours (95% interval" in fit.answer()
 
 
+@pytest.mark.filterwarnings("error:The new data lack")
 def test_forecasts_follow_the_calendar_the_season_and_the_trend(tmp_path, capsys):
     rng, month = np.random.default_rng(1), np.arange(84)
     factor = month / 20 + np.sin(2 * np.pi * month / 12) + rng.normal(0, 0.1, 84)

@@ -55,11 +55,12 @@ def future_rows(model: FunctionalFactors, result: Result[FunctionalFactors, Desi
         raise InputError(
             "A forecast needs the future `covariates`. Pass rows that hold them and their times to `predict`."
         )
+    empty = dict.fromkeys(model.channels, np.nan)
     if not model.subject:
-        return pd.DataFrame({model.time: following(result.data[model.time], steps)})
+        return pd.DataFrame({model.time: following(result.data[model.time], steps)} | empty)
     each = result.data.groupby(model.subject, observed=True)[model.time]
     parts = [
-        pd.DataFrame({model.subject: name, model.time: following(times, steps)})
+        pd.DataFrame({model.subject: name, model.time: following(times, steps)} | empty)
         for name, times in each
         if len(times) > 1
     ]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.core.records import Draws, Quantity, Result, points, thin
+from latentzoo.errors import counted
 from latentzoo.identification import support
 from latentzoo.models.functional_factors.design import Design, Group
 from latentzoo.models.functional_factors.links import evaluate, noise, residuals, roughness
@@ -54,8 +55,8 @@ def answer(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) 
 
     scales = "; ".join(f"{name} {duration(x)}" for name, x in zip(design.factors, result.values("lengthscale").T))
     return (
-        f"{len(design.factors)} factor(s) explain from {explained.min():.0%} to {explained.max():.0%} of the variance "
-        f"of each of {len(explained)} channels. Their lengthscales: {scales}. "
+        f"From {explained.min():.0%} to {explained.max():.0%} of the variance of each of {len(explained)} channels is "
+        f"explained by {counted(len(design.factors), 'factor')}. Lengthscales: {scales}. "
         "A factor's order of values is identified; its spacing is a convention."
     )
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from latentzoo.core.records import Draws, Quantity, Result, cell_labels, thin
-from latentzoo.errors import listing
+from latentzoo.errors import counted, listing
 from latentzoo.identification import align, congruence, signs
 from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.design import Design, regression
@@ -73,12 +73,13 @@ def not_identified(design: Design) -> str:
 
 def answer(model: MultivariateMeasurement, result: Result[MultivariateMeasurement, Design]) -> str:
     design, table = result.design, factors(result)
-    chosen = "" if model.n_factors else ", a number chosen from the data,"
+    chosen = "" if model.n_factors else ", a number chosen from the data"
     some = thin(result.draws, 400)
     shared = structure.Reported.of(design, some).shares(design, some).sum(axis=1).mean()
     sentences = [*_effects(result)]
     sentences.append(
-        f"{len(design.factors)} factor(s){chosen} explain {shared:.0%} of the variance of {len(model.columns)} columns."
+        f"Of the variance of {len(model.columns)} columns, {shared:.0%} is explained by "
+        f"{counted(len(design.factors), 'factor')}{chosen}."
     )
     each = [
         f"{name} explains {row.explained:.0%}, has skew {row.skew:.2f} and rises most with {row.strongest}"
