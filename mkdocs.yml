@@ -1,6 +1,5 @@
 site_name: latentzoo
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 plugins:
@@ -14,6 +13,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            filters: ["!^_"]
             members_order: source
             docstring_section_style: list
 markdown_extensions: [pymdownx.superfences, pymdownx.snippets]
