@@ -161,9 +161,7 @@ def forms():
         "weights and clusters": partial(_form, {"factors": 2}, is_survey=True),
         "monotone": partial(_form, {"factors": 2, "n": 1000, "monotone": True}),
     }
-    large = partial(_form, {"factors": 2, "n": 50_000, "errors": "exponential"})
-    sized = {title: (task, 50) for title, task in studies.items()} | {"50,000 rows, skewed errors": (large, 10)}
-    return harness.error_table("measurement", sized)
+    return harness.error_table("measurement", {title: (task, 50) for title, task in studies.items()})
 
 
 def biopsies():
