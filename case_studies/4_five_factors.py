@@ -167,6 +167,9 @@ show(
 )
 
 # %% [markdown]
+# The check of third moments objects: very high and very low earners do not move from year to year quite as one factor
+# with fixed loadings would have them. So read the factor as what the years have most in common.
+#
 # ## Fit, on biopsies
 #
 # Four features of cell nuclei are each summarised in three ways: by their mean, their standard error and their worst
