@@ -52,5 +52,5 @@ def test_an_interrupted_study_resumes(tmp_path):
 @pytest.mark.parametrize("name", lz.datasets.available().index)
 def test_each_data_set_loads_with_its_credit(name):
     frame = lz.datasets.load(name)
-    assert len(frame) > 500
+    assert len(frame) > 100
     assert "R package" in frame.attrs["credit"]

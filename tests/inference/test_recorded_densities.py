@@ -11,6 +11,7 @@ import pytest
 import latentzoo as lz
 from latentzoo.core.density import Density
 from latentzoo.core.records import AS_THEY_ARE
+from latentzoo.models.multivariate_measurement.structure import factor_law
 from latentzoo.results.migration import format_1_priors
 
 RECORD = Path(__file__).with_name("densities.npz")
@@ -57,14 +58,23 @@ OPTIONS = {
 
 
 def untilted(model, design, data, rng):
-    """The record is of four components of one sd."""
+    """The record is of four components of one sd, and of weights on the grid that are not normalised."""
     model = replace(model, priors=format_1_priors(model))
-    target = model.target(replace(design, components=4), data, rng)
+    design = replace(design, components=4)
+    target = model.target(design, data, rng)
+
+    def natural(point):
+        point = point | {"source_tilt": np.zeros(2)}
+        if not len(design.nodes):
+            return target.natural(point)
+        weights = factor_law(design, point).density(design.nodes) + 1e-200
+        return target.natural(point)._replace(log_weight=np.log(weights))
+
     return Density(
         replace(
             target,
             parameters=[p for p in target.parameters if p.name != "source_tilt"],
-            natural=lambda point: target.natural(point | {"source_tilt": np.zeros(2)}),
+            natural=natural,
             coordinates=AS_THEY_ARE,
         )
     )

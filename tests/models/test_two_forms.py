@@ -59,6 +59,9 @@ def test_both_forms_give_the_same_posterior(option):
     for name in shared:
         ours, theirs = fit.idata.posterior[name], trace.posterior[name]
         theirs = theirs.rename(measured="column") if "measured" in theirs.dims else theirs
+        if {"column", "factor"} <= set(theirs.dims):
+            # Where two columns all but tie as a factor's strongest, each form may point it by another.
+            theirs = theirs * np.sign((theirs * ours.mean(("chain", "draw"))).mean(("chain", "draw", "column")))
         error = np.hypot(az.mcse(ours), az.mcse(theirs)).fillna(0)
         gap = abs(ours.mean(("chain", "draw")) - theirs.mean(("chain", "draw")))
         assert (gap <= 4.5 * error + 1e-9).all(), name

@@ -66,7 +66,7 @@ def build(model: MultivariateMeasurement, design: Design, data: pd.DataFrame) ->
             loading *= pt.sqrt((mass * curves**2).sum(axis=1) - (mass * curves).sum(axis=1) ** 2)[design.block]
         pm.Deterministic("error_sd", (scaling.scale * p["error_sd_raw"])[design.measured], dims="measured")
         if not model.covariates:
-            best = loading[pt.argmax(abs(loading / scaling.scale[:, None])[design.measured], axis=0), np.arange(count)]
+            best = loading[abs(point["loading_raw"][design.measured]).argmax(axis=0), np.arange(count)]
             pm.Deterministic("loading", (loading * pt.sign(best))[design.measured], dims=("measured", "factor"))
     return story
 

@@ -40,7 +40,9 @@ def scores(model: MultivariateMeasurement, result: Fitted, data: pd.DataFrame | 
 
 def predict(model: MultivariateMeasurement, result: Fitted, data: pd.DataFrame | None) -> pd.DataFrame:
     """Each column from the row's other columns."""
-    scaling, sample = result.design.columns, points(thin(result.draws, 20))
+    design = result.design
+    is_cheap = (len(design.nodes) or design.components) ** len(design.factors) < 16
+    scaling, sample = design.columns, points(thin(result.draws, 60 if is_cheap else 20))
 
     def column(rows: pd.DataFrame, j: int) -> pd.DataFrame:
         given, center, scale = _Given(result.design, rows, [scaling.names[j]]), scaling.center[j], scaling.scale[j]
