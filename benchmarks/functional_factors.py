@@ -14,7 +14,6 @@ from scipy.stats import spearmanr
 import latentzoo as lz
 from benchmarks import harness
 from benchmarks.harness import markdown
-from latentzoo.models.functional_factors import design
 
 CASES = {"not monotone": ({}, 10), "not monotone, with drift": ({"drift": 0.3}, 5), "monotone": ({"monotone": True}, 2)}
 
@@ -91,7 +90,7 @@ def gradient():
     for n in (500, 1500, 5000):
         sensors = lz.simulate("functional-factors", n=n, channels=50, seed=1)
         model, table = sensors.model.read(sensors.data)
-        seconds = harness.gradient_at_start(model, design.learn(model, table.used), table.used)
+        seconds = harness.gradient_at_start(model, model.design(table.used, np.random.default_rng(0)), table.used)
         rows.append(
             {"times": f"{n:,}", "ms a gradient": f"{1e3 * seconds:.2f}", "µs for each time": f"{1e6 * seconds / n:.2f}"}
         )
