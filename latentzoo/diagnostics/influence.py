@@ -29,7 +29,7 @@ def suspects(numbers: pd.DataFrame) -> list[tuple[int, str]]:
         fifth = np.partition(distance, -5, axis=0)[-5]
         found.append(distance / np.where(fifth > 0, fifth, np.inf))
     # A row that is out in one column spoils the predictions of its others.
-    ratio = np.where(found[0].max(axis=1, keepdims=True) > APART, *found) * (numbers.nunique() > 2).to_numpy()
+    ratio = np.where(found[0].max(axis=1, keepdims=True) > APART, *found)
     rows = np.argsort(-ratio.max(axis=1))[:MOST_SUSPECTS]
     return [(int(row), numbers.columns[ratio[row].argmax()]) for row in rows if ratio[row].max() > APART]
 

@@ -103,9 +103,10 @@ class FunctionalFactors(Model[Design]):
         argument = "its factors at t" if self.link == "surface" else "index_weight . its factors at t"
         others = " + coef . covariates" * bool(self.covariates) + " + drift(t)" * self.drift
         drift = "drift ~ Ornstein-Uhlenbeck process (drift_sd, drift_timescale)" if self.drift else "No drift"
+        pattern = "trend + season" if self.seasons else "trend"
         return f"""channel(t) = link({argument}){others} + Normal(0, sigma), sigma^2 = {self.noise_floor:g}^2 + noise^2
-            factor = trend{" + season" * bool(self.seasons)} + GP over {self.time} (Matern 3/2 blended with 1/2 by
-            roughness) link ~ constant + line + GP (squared exponential, link_amplitude, link_lengthscale)
+            factor = {pattern} + GP over {self.time} (Matern 3/2 blended with 1/2 by roughness)
+            link ~ constant + line + GP (squared exponential, link_amplitude, link_lengthscale)
             {drift}"""
 
     def constraints(self) -> str:

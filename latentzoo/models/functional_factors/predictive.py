@@ -68,7 +68,8 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
 
     def for_pairs(flagged: np.ndarray, _: np.ndarray) -> FunctionalFactors | None:
         """One of each pair is left out, first those that are in most."""
-        pairs, dropped = [list(combinations(scaling.names, 2))[k] for k in flagged], []
+        every = list(combinations(scaling.names, 2))
+        pairs, dropped = [every[k] for k in flagged], []
         while pairs:
             dropped.append(Counter(chain(*pairs)).most_common(1)[0][0])
             pairs = [pair for pair in pairs if dropped[-1] not in pair]
