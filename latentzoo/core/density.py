@@ -120,8 +120,8 @@ def _compiled() -> Any:
 
 def _log_density(unpack: Any) -> Callable:
     def log_density(size: int, z: Any, gradient: Any, value: Any, table: Any) -> int:
-        center, factor, steps, constants, outputs, likelihood = unpack(table)
-        whitening, count = Whitening(center, factor), len(outputs) - 1
+        center, factor, scale, steps, constants, outputs, likelihood = unpack(table)
+        whitening, count = Whitening(center, factor, scale), len(outputs) - 1
         theta, values = forward(whitening, numba.carray(z, size)), constants.copy()
         for i in range(size):
             values[i] = theta[i]

@@ -51,13 +51,18 @@ def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
 
 
 def widened(whitening: Whitening, theta: np.ndarray) -> Whitening:
-    """Along the directions in which the dense coordinates of the draws are wider than chance would make them."""
+    """Along the directions in which the dense coordinates of the draws are wider than chance would make them.
+
+    Each of the others takes the draws' own sd, as far as that differs from 1 by more than chance.
+    """
     split = len(whitening.factor)
     z = whitening.z(theta)[:, :split]
     _, sds, directions = np.linalg.svd((z - z.mean(axis=0)) / np.sqrt(len(z)), full_matrices=False)
     stretch = np.maximum(sds / (1 + np.sqrt(split / len(z))), 1) - 1
     root = whitening.factor[:, :split] @ (np.eye(split) + directions.T * stretch @ directions)
-    return Whitening.from_covariance(whitening.center, root @ root.T)
+    log_sd, chance = np.log(theta[:, split:].std(axis=0) + 1e-3), 2 / np.sqrt(len(z))
+    scale = np.exp(log_sd - log_sd.clip(-chance, chance))
+    return Whitening.from_covariance(whitening.center, root @ root.T)._replace(scale=scale)
 
 
 def precision(gradient: Callable[[np.ndarray], np.ndarray], at: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
@@ -34,7 +35,13 @@ MOST_VALUES = 60_000_000
 MOST_RUNS = 4
 MOST_REVISIONS = 4
 UNGUIDED_WARMUP = 400
-PILOT = Schedule(warmup=60, draws=80, target_accept=0.8)
+WARMUP = 20
+SETTLING = 60
+MOST_RESTARTS = 2
+# With a smaller step, the Gaussian is no guide to the length of a trajectory.
+LEAST_STEP = 0.03
+# Chains that would need this many times the most draws are in different modes, and more will not join them.
+HOPELESS = 5
 
 
 @dataclass(frozen=True)
@@ -138,35 +145,68 @@ class _Engine:
         return Run(result, "laplace", xr.Dataset(), xr.Dataset(), (Finding("convergence", mode.regular, message),))
 
     def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
-        target, settings = density.target, self.settings
-        first, most = (
-            self._draws(density, SHORT_DRAWS if target.short_first_run else DRAWS),
-            self._draws(density, MOST_DRAWS),
-        )
-        schedule = Schedule(target.warmup, first, target.target_accept)
-        if (
-            mode
-            and mode.regular
-            and not target.paths
-            and (found := self._split(design, density, mode, review, first, most))
-        ):
-            return found
-        if mode and mode.regular:
-            whitened, width = density.whitened(mode.whitening), 1.5
-        else:
-            center = mode.whitening.center if mode else density.flatten(target.starts[0])
-            whitened, width = density.whitened(Whitening(center)), 0.2
-            schedule = replace(schedule, warmup=max(schedule.warmup, UNGUIDED_WARMUP * target.use_mode))
-        starts = np.array([self._start(whitened, width) for _ in range(settings.chains)])
-        if isinstance(density, Transported):
-            with self.display.stage("Settling the chains", settings.chains, PILOT.warmup + PILOT.draws) as advance:
-                chains = run_chains(whitened, starts, PILOT, self.cores, self.rng, advance)
-            review(density, chains.theta, 1.3)
-            density, chains = density.recentred(chains)
-            whitened = _rewhiten(density, whitened, chains)
-            starts = whitened.whitening.z(chains.theta[:, -1])
+        judge = partial(self._judge, design, mode, review)
+        first = self._draws(density, SHORT_DRAWS if density.target.short_first_run else DRAWS)
+        if not (mode and mode.regular):
+            center = mode.whitening.center if mode else density.flatten(density.target.starts[0])
+            return self._nuts(density, Whitening(center), first, judge, is_guided=False)
+        return self._split(density, mode, first, judge, review) or self._nuts(density, mode.whitening, first, judge)
 
-        kept = None
+    def _split(self, density: Density, mode: Mode, draws: int, judge: Callable, review: Callable) -> Run | None:
+        """By split HMC, unless the run shows that the posterior needs NUTS."""
+        whitened, most, motion = density.whitened(mode.whitening), self._draws(density, MOST_DRAWS), None
+        if not density.target.paths:
+            whitened = split.recentred(whitened, self.spread, self.rng)
+            motion = split.quarter_turn(whitened, self.spread, self.rng)
+        starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
+
+        def run(title: str, count: int) -> Chains:
+            assert motion
+            with self.display.stage(title, len(starts), count) as advance:
+                return split.run_chains(whitened, starts, motion, count, self.spread, self.rng, advance)
+
+        if motion:
+            starts = whitened.whitening.z(run("Warming up", WARMUP).theta[:, -1])
+        else:
+            motion, starts = split.tuned(whitened, starts, split.Motion(0.4), self.spread, self.rng)
+            for _ in range(1 + bool(density.target.paths)):
+                if motion.step < LEAST_STEP:
+                    return None
+                chains = run("Warming up", SETTLING)
+                review(density, chains.theta, 1.3)
+                density, whitened, starts = _settled(density, whitened, chains)
+                motion, starts = split.tuned(whitened, starts, motion, self.spread, self.rng)
+
+        kept, restarts = None, 0
+        while motion.step >= LEAST_STEP:
+            chains = run(f"Sampling {len(starts)} x {draws} draws", draws)
+            chains = kept.followed_by(chains) if kept else chains
+            found, convergence = judge(density, chains)
+            done = chains.theta.shape[1]
+            if convergence.ok or (done == most and not convergence.diverged):
+                return found
+            if convergence.diverged:
+                break
+            if restarts < MOST_RESTARTS and convergence.shortfall * done > min(most, 5 * max(done, DRAWS)):
+                # The chains had not settled, or their trajectories are too short for some direction.
+                density, whitened, starts = _settled(density, whitened, chains)
+                motion, kept, restarts = motion.lengthened(), None, restarts + 1
+                motion, starts = split.tuned(whitened, starts, motion, self.spread, self.rng)
+                continue
+            if convergence.shortfall * done > HOPELESS * most:
+                return found
+            kept, whitened = chains, _rewhiten(density, whitened, chains)
+            starts, growth = whitened.whitening.z(chains.theta[:, -1]), np.clip(convergence.shortfall - 0.8, 0.4, 1.5)
+            motion, starts = split.tuned(whitened, starts, motion.varied(), self.spread, self.rng)
+            draws = min(100 * math.ceil(growth * done / 100), most - done)
+        return None
+
+    def _nuts(self, density: Density, whitening: Whitening, draws: int, judge: Callable, is_guided: bool = True) -> Run:
+        """`is_guided` if the whitening has the posterior's curvature."""
+        target, settings, most = density.target, self.settings, self._draws(density, MOST_DRAWS)
+        schedule = Schedule(max(target.warmup, UNGUIDED_WARMUP * target.use_mode), draws, target.target_accept)
+        whitened, kept = density.whitened(whitening), None
+        starts = np.array([self._start(whitened, 1.5 if is_guided else 0.2) for _ in range(settings.chains)])
         for attempt in range(1, MOST_RUNS + 1):
             more = replace(schedule, draws=schedule.draws - (kept.theta.shape[1] if kept else 0))
             with self.display.stage(
@@ -174,10 +214,9 @@ class _Engine:
             ) as advance:
                 chains = run_chains(whitened, starts, more, self.cores, self.rng, advance)
             chains = kept.followed_by(chains) if kept else chains
-            run, convergence = self._judge(design, density, mode, review, chains)
+            run, convergence = judge(density, chains)
             longer = _extend(schedule, convergence, most)
-            # Chains that stay far apart after a second run are in different modes, and more draws will not join them.
-            hopeless = attempt > 1 and convergence.shortfall * schedule.draws > 5 * settings.effort * MOST_DRAWS
+            hopeless = attempt > 1 and convergence.shortfall * schedule.draws > HOPELESS * settings.effort * MOST_DRAWS
             if longer == schedule or hopeless or attempt == MOST_RUNS:
                 break
             kept = chains if convergence.is_merely_short else None
@@ -186,37 +225,8 @@ class _Engine:
             starts = whitened.whitening.z(chains.theta[:, -1])
         return run
 
-    def _split(self, design: Any, density: Density, mode: Mode, review: Callable, draws: int, most: int) -> Run | None:
-        """By split HMC, unless a pilot or the run itself shows that the posterior needs NUTS."""
-        whitened = split.recentred(density.whitened(mode.whitening), self.spread, self.rng)
-        if not (steps := split.choose_steps(whitened, self.spread, self.rng)):
-            return None
-        starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
-        chains = None
-        for attempt in range(MOST_RUNS):
-            with self.display.stage(
-                f"Sampling {len(starts)} x {draws} draws", len(starts), split.WARMUP + draws
-            ) as advance:
-                more = split.run_chains(whitened, starts, steps, draws, self.spread, self.rng, advance)
-            if split.is_stuck(more):
-                if steps == split.STEPS[-1] or attempt:
-                    break
-                steps, starts = split.STEPS[split.STEPS.index(steps) + 1], whitened.whitening.z(more.theta[:, -1])
-                continue
-            chains = chains.followed_by(more) if chains else more
-            found, convergence = self._judge(design, density, mode, review, chains)
-            if convergence.ok:
-                return found
-            done, flat = chains.theta.shape[1], chains.theta.reshape(-1, density.size)
-            draws = min(100 * math.ceil(min(max(1.3 * convergence.shortfall - 1, 0.5), 2) * done / 100), most - done)
-            if convergence.shortfall * steps > (14 if attempt else 40) or not draws:
-                break
-            whitened = density.whitened(widened(whitened.whitening._replace(center=flat.mean(axis=0)), flat))
-            starts = whitened.whitening.z(chains.theta[:, -1])
-        return None
-
     def _judge(
-        self, design: Any, density: Density, mode: Mode | None, review: Callable, chains: Chains
+        self, design: Any, mode: Mode | None, review: Callable, density: Density, chains: Chains
     ) -> tuple[Run, Convergence]:
         review(density, chains.theta)
         result, divergences = (
@@ -231,7 +241,7 @@ class _Engine:
     def _start(self, density: Density, width: float) -> np.ndarray:
         """A point more dispersed than the posterior, pulled in if it falls off a cliff."""
         z = width * self.rng.standard_normal(density.size)
-        floor = density(np.zeros(density.size))[0] - 4 * density.size - 20
+        floor = density(np.zeros(density.size))[0] - density.size - 20
         if not np.isfinite(floor):
             raise InputError(
                 "The likelihood overflows at every start. Look for extreme outliers, or for columns that all but "
@@ -265,17 +275,26 @@ def _extend(schedule: Schedule, convergence: Convergence, most: int) -> Schedule
     return replace(longer, warmup=max(schedule.warmup, round(convergence.effort * UNGUIDED_WARMUP)))
 
 
+def _settled(density: Density, whitened: Density, chains: Chains) -> tuple[Density, Density, np.ndarray]:
+    """The density and its whitened form in coordinates that suit the draws, and the z at which each chain goes on."""
+    if isinstance(density, Transported):
+        density, chains = density.recentred(chains)
+    whitened = _rewhiten(density, whitened, chains)
+    return density, whitened, whitened.whitening.z(chains.theta[:, -1])
+
+
 def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
-    """Whiten by the draws' own covariance, if there are enough of them, or by their average curvature."""
+    """By the draws' own covariance, if there are enough of them, or else by a curvature that they widen."""
     theta = chains.theta.reshape(-1, density.size)
+    center, some = theta.mean(axis=0), theta[np.linspace(0, len(theta) - 1, 8).astype(int)]
     if density.target.paths:
-        center, some = theta.mean(axis=0), theta[np.linspace(0, len(theta) - 1, 8).astype(int)]
         return density.whitened(widened(gaussian_at(Averaged(density, some - center), center)[0], theta))
     if len(theta) < 30 * density.size:
-        return whitened
+        is_whitened = len(whitened.whitening.factor)
+        return density.whitened(widened(whitened.whitening._replace(center=center), theta)) if is_whitened else whitened
     covariance = np.atleast_2d(np.cov(theta.T))
     covariance += np.diag(1e-8 * np.diag(covariance) + 1e-16)
-    return density.whitened(Whitening.from_covariance(theta.mean(axis=0), covariance))
+    return density.whitened(Whitening.from_covariance(center, covariance))
 
 
 def _modes_finding(best: Mode, others: list[Mode], advice: str) -> Finding:

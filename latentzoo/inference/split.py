@@ -1,28 +1,52 @@
 """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014; Casas, Sanz-Serna and Shaw 2022).
 
-After whitening, most posteriors are nearly standard normal. That part of the motion is a rotation, taken exactly
-through a quarter turn, which by itself would give independent draws. A few kicks add the rest of the gradient, and a
-Metropolis test keeps the chain exact.
+After whitening, most posteriors are nearly standard normal. That part of the motion is a rotation, taken exactly, and a
+quarter turn by itself would give independent draws. Kicks add the rest of the gradient, and a Metropolis test keeps the
+chain exact.
+
+Where the posterior curves sharply, a trajectory's energy strays, and it is run again with half the step. That proposal
+counts only if the way back would have needed as fine a step, which keeps the chain reversible (as in Bou-Rabee et al.
+2025). So the usual step need not be small enough for the worst place.
 """
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from latentzoo.compiler.calls import call
-from latentzoo.compiler.jit import kernel
+from latentzoo.compiler.jit import inlined, kernel
 from latentzoo.core.density import Density
 from latentzoo.core.workers import stop_if_interrupted
 from latentzoo.inference.nuts import Chains
 
-# The steps that a pilot tries, and the share of its proposals that must be accepted.
-STEPS = (1, 2, 4, 7)
-LEAST_ACCEPTANCE = 0.8
+QUARTER_TURN = math.pi / 2
+ACCEPTANCE = 0.8
 PILOT = 24
-WARMUP = 20
-# A chain that rejects this many proposals in a row is stuck in a tail that the Gaussian does not reach.
-LONGEST_REJECTION = 20
+# Draws a chain between changes of the step.
+TUNING = (3, 4, 8, 15)
+# A trajectory whose energy spans more than this is refined. One that still does after so many halvings diverges.
+MOST_ERROR = 5.0
+HALVINGS = 5
+
+
+class Motion(NamedTuple):
+    step: float
+    shortest: float = 1.0
+    longest: float = 2.6
+    """Each trajectory turns through an angle between these, so that no direction keeps coming back to its start."""
+
+    @classmethod
+    def quarter_turn(cls, steps: int) -> "Motion":
+        return cls(QUARTER_TURN / steps, QUARTER_TURN, QUARTER_TURN)
+
+    def varied(self) -> "Motion":
+        return self if self.longest > self.shortest else Motion(min(self.step, QUARTER_TURN / 2))
+
+    def lengthened(self) -> "Motion":
+        return self._replace(longest=1.8 * self.longest) if self.longest > self.shortest else self.varied()
 
 
 def recentred(density: Density, spread: Callable, rng: np.random.Generator) -> Density:
@@ -35,94 +59,144 @@ def recentred(density: Density, spread: Callable, rng: np.random.Generator) -> D
     return density.whitened(density.whitening._replace(center=density.whitening.theta(shift)))
 
 
-def choose_steps(density: Density, spread: Callable, rng: np.random.Generator) -> int | None:
-    """The fewest a draw that serve, or None if the posterior is too far from its Gaussian."""
-    for steps in STEPS:
-        pilot = run_chains(density, rng.standard_normal((2, density.size)), steps, PILOT, spread, rng, None, warmup=3)
-        acceptance = pilot.statistics["acceptance_rate"].mean()
-        if acceptance >= LEAST_ACCEPTANCE and not pilot.statistics["diverging"].any():
-            return steps
+def quarter_turn(density: Density, spread: Callable, rng: np.random.Generator) -> Motion | None:
+    """In the fewest steps that serve, or None if the posterior is too far from its Gaussian."""
+    for motion in map(Motion.quarter_turn, (1, 2, 3)):
+        pilot = run_chains(density, rng.standard_normal((2, density.size)), motion, PILOT, spread, rng, halvings=0)
+        if (acceptance := _first_acceptance(pilot, motion)) >= ACCEPTANCE:
+            return motion
+        if acceptance < 0.3 * (motion.step < QUARTER_TURN):
+            break
     return None
 
 
-def is_stuck(chains: Chains) -> bool:
-    moved = np.diff(chains.statistics["lp"], prepend=np.nan, append=np.nan, axis=1) != 0
-    return bool(chains.statistics["diverging"].any() or np.diff(np.flatnonzero(moved)).max() > LONGEST_REJECTION)
+def tuned(
+    density: Density, starts: np.ndarray, motion: Motion, spread: Callable, rng: np.random.Generator
+) -> tuple[Motion, np.ndarray]:
+    """With one step for all chains, and their z after this warm-up. The energy's error has an sd of step^2."""
+    for draws in TUNING:
+        chains = run_chains(density, starts, motion, draws, spread, rng)
+        ratio = ndtri(ACCEPTANCE / 2) / ndtri(np.clip(_first_acceptance(chains, motion), 0.01, 0.99) / 2)
+        step = min(motion.step * np.clip(ratio**0.5, 0.5, 1.4), QUARTER_TURN / 2)
+        motion, starts = motion._replace(step=step), density.whitening.z(chains.theta[:, -1])
+    return motion, starts
+
+
+def _first_acceptance(chains: Chains, motion: Motion) -> float:
+    """Of the trajectories with the whole step."""
+    return float(np.mean(chains.statistics["acceptance_rate"] * (chains.statistics["step_size"] == motion.step)))
 
 
 def run_chains(
     density: Density,
     starts: np.ndarray,
-    steps: int,
+    motion: Motion,
     draws: int,
     spread: Callable,
     rng: np.random.Generator,
-    advance: Callable[[int, int], None] | None,
-    warmup: int = WARMUP,
+    advance: Callable[[int, int], None] | None = None,
+    halvings: int = HALVINGS,
 ) -> Chains:
     def chain(number: int, own: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         z, parts, done = starts[number], [], 0
-        while done < warmup + draws:
+        while done < draws:
             stop_if_interrupted()
-            count = min(50, warmup + draws - done)
+            count = min(50, draws - done)
             momenta, thresholds = own.standard_normal((count, density.size)), own.exponential(size=count)
-            parts.append(_transitions(density.address, density.table, z, momenta, thresholds, steps))
+            steps = np.rint(own.uniform(motion.shortest, motion.longest, count) / motion.step).astype(np.int64)
+            given = z, momenta, thresholds, steps, motion.step, halvings
+            parts.append(_transitions(density.address, density.table, *given))
             z, done = parts[-1][0][-1], done + count
             if advance:
                 advance(number, done)
-        positions, statistics = (np.concatenate(each)[warmup:] for each in zip(*parts))
-        return positions, statistics
+        positions, statistics = map(np.concatenate, zip(*parts))
+        return density.whitening.theta(positions), statistics
 
-    z, statistics = map(np.array, zip(*spread(chain, range(len(starts)), rng.spawn(len(starts)))))
-    lp, energy, error = np.moveaxis(statistics, -1, 0)
-    found = {"diverging": error > 1000, "lp": lp, "energy": energy, "n_steps": np.full(lp.shape, steps)}
-    found |= {"step_size": np.full(lp.shape, math.pi / 2 / steps), "acceptance_rate": np.exp(-np.maximum(error, 0))}
-    return Chains(density.whitening.theta(z), found)
+    theta, statistics = map(np.array, zip(*spread(chain, range(len(starts)), rng.spawn(len(starts)))))
+    lp, energy, acceptance, gradients, halved = np.moveaxis(statistics, -1, 0)
+    found = {"diverging": halved > halvings, "lp": lp, "energy": energy, "n_steps": gradients.astype(int)}
+    return Chains(theta, found | {"step_size": motion.step / 2**halved, "acceptance_rate": acceptance})
 
 
 @kernel
 def _transitions(
-    address: int, table: np.ndarray, start: np.ndarray, momenta: np.ndarray, thresholds: np.ndarray, steps: int
+    address: int,
+    table: np.ndarray,
+    start: np.ndarray,
+    momenta: np.ndarray,
+    thresholds: np.ndarray,
+    steps: np.ndarray,
+    step: float,
+    halvings: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The position after each proposal, and the log-density and energy there, and the proposal's error in energy."""
+    """The position after each proposal, and the statistics that `run_chains` names."""
     count, size = momenta.shape
-    positions, statistics, angle = np.empty((count, size)), np.empty((count, 3)), math.pi / 2 / steps
-    # A state is the position, its gradient, and its log-density.
-    now, new, p = np.empty(2 * size + 1), np.empty(2 * size + 1), np.empty(size)
+    positions, statistics = np.empty((count, size)), np.empty((count, 5))
+    # A state is the position, its gradient, its log-density, and the momentum.
+    now, new, back = np.empty(3 * size + 1), np.empty(3 * size + 1), np.empty(3 * size + 1)
     for i in range(size):
         now[i] = start[i]
-    at = np.int64(now.ctypes.data)
-    if call(address, size, at, at + 8 * size, at + 16 * size, table.ctypes.data):
-        now[2 * size] = -np.inf
-    at = np.int64(new.ctypes.data)
+    _evaluate(address, table, now)
     for n in range(count):
-        before, failed = -now[2 * size], False
-        for i in range(2 * size):
-            new[i] = now[i]
         for i in range(size):
-            p[i] = momenta[n, i]
-            before += p[i] * p[i] / 2
-        for _ in range(steps):
-            for i in range(size):
-                p[i] += angle / 2 * (new[size + i] + new[i])
-                new[i], p[i] = (
-                    new[i] * math.cos(angle) + p[i] * math.sin(angle),
-                    p[i] * math.cos(angle) - new[i] * math.sin(angle),
-                )
-            if call(address, size, at, at + 8 * size, at + 16 * size, table.ctypes.data):
-                failed = True
+            now[2 * size + 1 + i] = momenta[n, i]
+        before, after, halved, gradients = _energy(now), np.inf, 0, 0
+        while halved <= halvings:
+            after, used = _trajectory(address, table, now, new, step / 2**halved, steps[n] << halved)
+            gradients += used
+            if after < np.inf:
                 break
-            for i in range(size):
-                p[i] += angle / 2 * (new[size + i] + new[i])
-        after = np.inf if failed else -new[2 * size]
-        for i in range(size):
-            after += p[i] * p[i] / 2
-        accepted = after - before < thresholds[n]
-        if accepted:
-            for i in range(2 * size + 1):
-                now[i] = new[i]
+            halved += 1
+        for coarser in range(halved if after - before < thresholds[n] else 0):
+            returned, used = _trajectory(address, table, new, back, -step / 2**coarser, steps[n] << coarser)
+            gradients += used
+            if returned < np.inf:
+                after = np.inf
+                break
+        if after - before < thresholds[n]:
+            now, new = new, now
         for i in range(size):
             positions[n, i] = now[i]
-        statistics[n, 0], statistics[n, 1] = now[2 * size], after if accepted else before
-        statistics[n, 2] = after - before if np.isfinite(after) else np.inf
+        statistics[n, 0], statistics[n, 1] = now[2 * size], _energy(now)
+        statistics[n, 2] = math.exp(min(before - after, 0.0)) if after < np.inf else 0.0
+        statistics[n, 3], statistics[n, 4] = gradients, halved
     return positions, statistics
+
+
+@inlined
+def _evaluate(address: int, table: np.ndarray, state: np.ndarray) -> None:
+    size, at = len(state) // 3, np.int64(state.ctypes.data)
+    if call(address, size, at, at + 8 * size, at + 16 * size, table.ctypes.data):
+        state[2 * size] = -np.inf
+
+
+@inlined
+def _energy(state: np.ndarray) -> float:
+    size, kinetic = len(state) // 3, 0.0
+    for p in state[2 * size + 1 :]:
+        kinetic += p * p / 2
+    return kinetic - state[2 * size]
+
+
+@inlined
+def _trajectory(
+    address: int, table: np.ndarray, start: np.ndarray, state: np.ndarray, angle: float, steps: int
+) -> tuple[float, int]:
+    """The energy where `state` ends, or infinity if it strayed on the way, and the number of gradients used."""
+    size, cos, sin = len(start) // 3, math.cos(angle), math.sin(angle)
+    for i in range(len(start)):
+        state[i] = start[i]
+    z, gradient, p = state[:size], state[size:], state[2 * size + 1 :]
+    energy = lowest = highest = _energy(state)
+    for taken in range(1, steps + 1):
+        for i in range(size):
+            kicked = p[i] + angle / 2 * (gradient[i] + z[i])
+            z[i], p[i] = z[i] * cos + kicked * sin, kicked * cos - z[i] * sin
+        _evaluate(address, table, state)
+        for i in range(size):
+            p[i] += angle / 2 * (gradient[i] + z[i])
+        energy = _energy(state)
+        if not (energy - lowest < MOST_ERROR and highest - energy < MOST_ERROR):
+            return np.inf, taken
+        lowest, highest = min(lowest, energy), max(highest, energy)
+    return energy, steps

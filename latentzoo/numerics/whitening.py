@@ -11,11 +11,13 @@ from latentzoo.numerics.lanes import WIDTH, accumulate, load, total
 
 
 class Whitening(NamedTuple):
-    """L = blockdiag(factor, I). The coordinates of a long latent path are nearly independent already."""
+    """L = blockdiag(factor, diag(scale)). The coordinates of a long latent path are nearly independent already."""
 
     center: np.ndarray
     factor: np.ndarray = np.zeros((0, 0))
     """Lower triangular with padded rows, for the first coordinates."""
+    scale: np.ndarray = np.zeros(0)
+    """Of those that follow, if it is not 1."""
 
     @classmethod
     def from_covariance(cls, center: np.ndarray, covariance: np.ndarray) -> Self:
@@ -25,16 +27,18 @@ class Whitening(NamedTuple):
         """For many z at once, along the last axis."""
         y, split = z.reshape(-1, z.shape[-1]).copy(), len(self.factor)
         y[:, :split] = y[:, :split] @ self.factor[:, :split].T
+        y[:, split : split + len(self.scale)] *= self.scale
         y += self.center
         return y.reshape(z.shape)
 
     def z(self, theta: np.ndarray) -> np.ndarray:
         y, split = (theta - self.center).reshape(-1, len(self.center)), len(self.factor)
         y[:, :split] = scipy.linalg.solve_triangular(self.factor[:, :split], y[:, :split].T, lower=True).T
+        y[:, split : split + len(self.scale)] /= self.scale
         return y.reshape(theta.shape)
 
     def log_volume(self) -> float:
-        return float(np.log(np.diagonal(self.factor)).sum())
+        return float(np.log(np.diagonal(self.factor)).sum() + np.log(self.scale).sum())
 
 
 def _pad(rows: np.ndarray) -> np.ndarray:
@@ -46,10 +50,12 @@ def _pad(rows: np.ndarray) -> np.ndarray:
 @inlined
 def forward(whitening: Whitening, z: np.ndarray) -> np.ndarray:
     """theta, padded."""
-    center, factor = whitening
+    center, factor, scale = whitening
     theta, split = lanes.zeros(lanes.padded(len(z))), len(factor)
     for i in range(len(z)):
         theta[i] = z[i]
+    for i in range(len(scale)):
+        theta[split + i] *= scale[i]
     # From the last row up, so that the rows still to come find their z untouched.
     for i in range(split - 1, -1, -1):
         dot = lanes.full(0.0)
@@ -64,7 +70,9 @@ def forward(whitening: Whitening, z: np.ndarray) -> np.ndarray:
 @inlined
 def backward(whitening: Whitening, gradient: np.ndarray) -> None:
     """Turn a padded gradient in theta into the gradient in z, in place."""
-    factor = whitening.factor
+    _, factor, scale = whitening
+    for i in range(len(scale)):
+        gradient[len(factor) + i] *= scale[i]
     for i in range(len(factor)):
         weight = gradient[i]
         gradient[i] = 0.0

@@ -140,7 +140,6 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
         lambda point: _index_lengths(design, point) + _pattern_prior(model, design, point),
         coordinates=Coordinates.sheared(partial(_shear, float(np.median(series.gaps[series.gaps < FAR])))),
         paths=Paths(sources, linearised),
-        warmup=100,
         target_accept=0.88,
         same_answer=same_answer,
     )
