@@ -24,6 +24,7 @@ MOST_CATEGORIES = 15
 NO_OTHERS = "no others"
 """Among a column's `missing` codes, this says that all its other values are real."""
 
+_GROUPING = ("cluster", "subject", "label")
 _BLANK = {"", "."}
 _NOT_AVAILABLE = {"na", "n/a", "nan", "null", "#n/a", "#null!", "<na>"}
 _UNFINISHED = r"#(?:REF!|DIV/0!|VALUE!|NAME\?|NUM!|SPILL!|MERGED!|#+)|=[A-Z($].*"
@@ -52,6 +53,11 @@ def as_numbers(column: pd.Series) -> np.ndarray:
         else np.arange(len(labels)) + (len(labels) > 2)
     )
     return np.append(numbers, np.nan)[column.cat.codes]
+
+
+def few_values(column: pd.Series, most: int) -> int:
+    """How many distinct values it has, or any larger number if it has more than `most`."""
+    return count if (count := column.iloc[:200].nunique()) > most else column.nunique()
 
 
 def all_real(missing: Sequence[Any] | None) -> bool:
@@ -94,11 +100,13 @@ class Column:
 
     def clean(self, raw: pd.Series, decimal: str | None, like: pd.Series | None) -> pd.Series:
         """`like` is this column in a fit, whose categories new rows must take."""
-        # Everything below works on the distinct values, and `rows` spreads the result out again.
-        rows, found = pd.factorize(raw)
-        distinct = pd.Series(found).infer_objects()
-        values = self._values(distinct, np.bincount(rows + 1)[1:], decimal, like)
-        column = values.reindex(rows).set_axis(raw.index)
+        if raw.dtype.kind in "biuf" and self._takes_numbers(like):
+            column = self._without_codes(raw.astype(float))
+        else:
+            # This works on the distinct values, and `rows` spreads the result out again.
+            rows, found = pd.factorize(raw)
+            values = self._values(pd.Series(found).infer_objects(), np.bincount(rows + 1)[1:], decimal, like)
+            column = values.reindex(rows).set_axis(raw.index)
         if like is None and column.isna().all():
             raise InputError(f"Column {self.name!r} has no values. Leave it out of the model.")
         if column.dtype == float and self.levels is not None:
@@ -107,11 +115,16 @@ class Column:
             self._check_numbers(column.to_numpy(), like)
         return column
 
+    def _takes_numbers(self, like: pd.Series | None) -> bool:
+        """As they are, and not as the names of levels."""
+        has_levels = self.levels or (like is not None and isinstance(like.dtype, pd.CategoricalDtype))
+        return not (has_levels or self.value_labels or self.role in _GROUPING)
+
     def _values(
         self, distinct: pd.Series, counts: np.ndarray, decimal: str | None, like: pd.Series | None
     ) -> pd.Series:
         given = distinct.dtype if isinstance(distinct.dtype, pd.CategoricalDtype) else None
-        grouping, levels, ordered = self.role in ("cluster", "subject", "label"), self.levels or None, True
+        grouping, levels, ordered = self.role in _GROUPING, self.levels or None, True
         if like is not None and not grouping and isinstance(like.dtype, pd.CategoricalDtype):
             levels, ordered = list(like.cat.categories), like.cat.ordered
         free = levels is None and not grouping
@@ -121,7 +134,7 @@ class Column:
             return pd.to_datetime(distinct, utc=True).dt.tz_localize(None)
         if free and distinct.dtype.kind == "m":
             return distinct.astype("timedelta64[ns]").dt.total_seconds()
-        if free and distinct.dtype.kind in "biuf" and not self.value_labels:
+        if distinct.dtype.kind in "biuf" and self._takes_numbers(like):
             return self._without_codes(distinct.astype(float))
 
         text, named = self._present(distinct, levels)
@@ -187,7 +200,9 @@ class Column:
 
     def _without_codes(self, numbers: pd.Series) -> pd.Series:
         """A file may hold a code such as 99.9 in single precision."""
-        codes = cells.plain_numbers(pd.Series([label(code) for code in self.missing or ()], dtype=str)).to_numpy()
+        if not self.missing:
+            return numbers
+        codes = cells.plain_numbers(pd.Series([label(code) for code in self.missing], dtype=str)).to_numpy()
         return numbers.mask(numbers.isin([*codes, *codes.astype(np.float32).astype(float)]))
 
     def _labelled_scale(self, numbers: pd.Series, named: pd.Series) -> dict[float, str] | None:

@@ -1,7 +1,7 @@
 """Spot values that cannot belong with the others: typing errors, and codes for "no answer"."""
 
 import re
-from itertools import product, takewhile
+from itertools import combinations, takewhile
 
 import numpy as np
 
@@ -15,12 +15,12 @@ def standing_apart(values: np.ndarray) -> list[float]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if counts.sum() < 10:
         return []
-    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+    gaps, before = np.diff(distinct, prepend=-np.inf, append=np.inf), np.append(0, np.cumsum(counts))
     found: list[float] = []
-    for low, high in product(np.argsort(-gaps)[:8], repeat=2):
-        rest, rows = distinct[low:high], counts[low:high].sum()
-        is_bulk = 2 * rows > counts.sum() or (2 * len(rest) > len(distinct) and 10 * rows > counts.sum())
-        if len(rest) > 1 and is_bulk and min(gaps[low], gaps[high]) > GAP * np.ptp(rest):
+    for low, high in combinations(np.sort(np.argpartition(-gaps, min(7, len(distinct)))[:8]), 2):
+        rest, rows = distinct[low:high], before[high] - before[low]
+        is_bulk = 2 * rows > before[-1] or (2 * len(rest) > len(distinct) and 10 * rows > before[-1])
+        if len(rest) > 1 and is_bulk and min(gaps[low], gaps[high]) > GAP * (rest[-1] - rest[0]):
             found = max(found, np.setdiff1d(distinct, rest).tolist(), key=len)
     return found or _codes(distinct, counts)
 

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from latentzoo.data.column import few_values
 from latentzoo.errors import InputError, listing
 
 MOST_LEVELS = 100
@@ -36,7 +37,7 @@ class Predictors:
     def learn(cls, data: pd.DataFrame, columns: Sequence[str], weights: np.ndarray | None = None) -> Self:
         plain = [name for name in columns if not interaction(name, columns)]
         for name in plain:
-            count = data[name].nunique()
+            count = data[name].nunique() if data[name].dtype != float else few_values(data[name], 1)
             if count < 2:
                 raise InputError(f"The predictor {name!r} is constant in the rows used. Leave it out.")
             if isinstance(data[name].dtype, pd.CategoricalDtype) and count > MOST_LEVELS:
@@ -61,7 +62,8 @@ class Predictors:
                 f"{listing(unseen)} does not vary in the rows that inform it. Merge that level with another."
             )
         learned = cls(list(columns), [term for _, term in terms], [name for name, _ in terms], center, scale, origin)
-        refuse_collinear((raw - center) / scale, learned.terms, "predictors")
+        scaled = (raw - center) / scale
+        refuse_collinear(scaled.T @ scaled / len(scaled), len(scaled), learned.terms, "predictors")
         return learned
 
     def matrix(self, data: pd.DataFrame) -> np.ndarray:
@@ -92,13 +94,13 @@ def interaction(name: str, predictors: Sequence[str]) -> list[str]:
     return parts if len(parts) > 1 and set(parts) <= set(predictors) else []
 
 
-def refuse_collinear(centered: np.ndarray, names: Sequence[str], what: str) -> None:
+def refuse_collinear(covariance: np.ndarray, rows: int, names: Sequence[str], what: str) -> None:
     """Name the standardised columns of which one is a linear function of the others."""
     if not names:
         return
-    if len(centered) <= len(names):
-        raise InputError(f"{len(centered)} rows are too few for {len(names)} {what}. Use fewer {what}.")
-    variances, directions = np.linalg.eigh(centered.T @ centered / len(centered))
+    if rows <= len(names):
+        raise InputError(f"{rows} rows are too few for {len(names)} {what}. Use fewer {what}.")
+    variances, directions = np.linalg.eigh(covariance)
     if not variances[0] > 1e-10:
         tied = [name for name, weight in zip(names, directions[:, 0]) if not abs(weight) < 1e-4]
         raise InputError(
@@ -126,4 +128,4 @@ def _raw(data: pd.DataFrame, columns: Sequence[str], origin: dict[str, float]) -
     for name in columns:
         parts = [coded(part, origin.get(part, 0.0)) for part in interaction(name, columns)]
         blocks.append(reduce(products, parts) if parts else coded(name))
-    return np.hstack(blocks)
+    return np.vstack([block.T for block in blocks]).T

@@ -28,7 +28,7 @@ from latentzoo.numerics.mixing import chain_diagnostics
 from latentzoo.numerics.whitening import Whitening
 
 DRAWS = 1000
-SHORT_DRAWS = 400
+SHORT_DRAWS = 500
 MOST_DRAWS = 8000
 # Of parameters times draws. A fit holds several copies of that many numbers, and must stay within 8 GB.
 MOST_VALUES = 60_000_000
@@ -166,7 +166,8 @@ class _Engine:
                 return split.run_chains(whitened, starts, motion, count, self.spread, self.rng, advance)
 
         if motion:
-            starts = whitened.whitening.z(run("Warming up", WARMUP).theta[:, -1])
+            # These draws are nearly independent.
+            starts, draws = whitened.whitening.z(run("Warming up", WARMUP).theta[:, -1]), self._draws(density, SHORT_DRAWS)
         else:
             motion, starts = split.tuned(whitened, starts, split.Motion(0.4), self.spread, self.rng)
             for _ in range(1 + bool(density.target.paths)):

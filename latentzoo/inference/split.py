@@ -23,7 +23,9 @@ from latentzoo.core.workers import stop_if_interrupted
 from latentzoo.inference.nuts import Chains
 
 QUARTER_TURN = math.pi / 2
-ACCEPTANCE = 0.8
+# The share of proposals that a tuned step aims to have accepted, and the least at which a quarter turn serves.
+ACCEPTANCE = 0.87
+LEAST_ACCEPTANCE = 0.8
 PILOT = 24
 # Draws a chain between changes of the step.
 TUNING = (3, 4, 8, 15)
@@ -61,12 +63,10 @@ def recentred(density: Density, spread: Callable, rng: np.random.Generator) -> D
 
 def quarter_turn(density: Density, spread: Callable, rng: np.random.Generator) -> Motion | None:
     """In the fewest steps that serve, or None if the posterior is too far from its Gaussian."""
-    for motion in map(Motion.quarter_turn, (1, 2, 3)):
+    for motion in map(Motion.quarter_turn, (1, 2)):
         pilot = run_chains(density, rng.standard_normal((2, density.size)), motion, PILOT, spread, rng, halvings=0)
-        if (acceptance := _first_acceptance(pilot, motion)) >= ACCEPTANCE:
+        if _first_acceptance(pilot, motion) >= LEAST_ACCEPTANCE:
             return motion
-        if acceptance < 0.3 * (motion.step < QUARTER_TURN):
-            break
     return None
 
 

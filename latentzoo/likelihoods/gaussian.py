@@ -8,7 +8,7 @@ import numpy as np
 
 from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import lanes, lapack
-from latentzoo.numerics.pairwise import distinct_rows
+from latentzoo.numerics.pairwise import distinct_rows, zero_filled
 from latentzoo.numerics.special import LOG_2PI
 
 
@@ -22,6 +22,8 @@ class Patterns:
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         present = ~np.isnan(values)
+        if present.all():
+            return cls(present[:1], np.zeros(len(values), int))
         example, pattern = distinct_rows(np.packbits(present, axis=1))
         return cls(present[example], pattern)
 
@@ -35,7 +37,7 @@ class Patterns:
 
     def cross_products(self, values: np.ndarray) -> np.ndarray:
         """Shape (patterns, columns, columns), with missing cells as zeros."""
-        blocks = (np.nan_to_num(values[rows]) for rows in self.rows)
+        blocks = (zero_filled(values[rows]) for rows in (self.rows if len(self.present) > 1 else [slice(None)]))
         return np.array([block.T @ block for block in blocks])
 
     def precisions(self, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,9 @@ normals and are integrated out.
 A row tells about its latents only through its evidence h = loading' precision residuals, with the information
 loading' precision loading. Each component's log-density is quadratic in h, so all of them are one matrix product with
 the row's features: 1, h, and the products of its entries.
+
+The errors' covariance is block diagonal, so evidence and information are sums over the blocks. A block has few patterns
+of missing cells, however many whole rows have, and each of those *parts* is worked out once.
 """
 
 from typing import NamedTuple
@@ -15,6 +18,7 @@ from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision
 from latentzoo.numerics import batched, lanes, lapack
 from latentzoo.numerics.batched import at as place
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
+from latentzoo.numerics.pairwise import distinct_rows
 from latentzoo.numerics.special import exp, log
 
 STRETCH = 16
@@ -32,11 +36,37 @@ class Mixture(NamedTuple):
     """
 
 
-def pointwise(at: Mixture, rows: SortedRows) -> np.ndarray:
+class BlockedRows(NamedTuple):
+    values: np.ndarray
+    weight: np.ndarray
+    edges: np.ndarray
+    """As in `SortedRows`."""
+    parts: np.ndarray
+    """(patterns, blocks)"""
+    span: np.ndarray
+    """(parts, 2): where the columns of its block begin and end."""
+    present: np.ndarray
+    cross: np.ndarray
+    """As in `SortedRows`, for each part."""
+
+
+def in_blocks(rows: SortedRows, block: np.ndarray) -> BlockedRows:
+    parts, span, present, cross = list[np.ndarray](), list[tuple](), [], []
+    for own in np.arange(block.max() + 1)[:, None] == block:
+        example, part = distinct_rows(rows.present[:, own])
+        parts.append(len(span) + part)
+        span += [(own.argmax(), own.argmax() + own.sum())] * len(example)
+        present.append(rows.present[example])
+        cross += [rows.cross[part == number].sum(axis=0) for number in range(len(example))]
+    each = np.column_stack(parts), np.array(span), np.vstack(present), np.array(cross)
+    return BlockedRows(rows.values, rows.weight, rows.edges, *map(np.ascontiguousarray, each))
+
+
+def pointwise(at: Mixture, rows: BlockedRows) -> np.ndarray:
     return likelihood(at, rows, 1)[2][0]
 
 
-def posterior(at: Mixture, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
+def posterior(at: Mixture, rows: BlockedRows) -> tuple[np.ndarray, np.ndarray]:
     """The mean (rows, latents) and covariance of each row's latents."""
     found, latents = likelihood(at, rows, 2)[2][1:].T, at.loading.shape[1]
     mean = found[:, :latents]
@@ -44,7 +74,7 @@ def posterior(at: Mixture, rows: SortedRows) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def likelihood(at: Mixture, rows: SortedRows, by_row: int = 0) -> tuple[float, Mixture, np.ndarray]:
+def likelihood(at: Mixture, rows: BlockedRows, by_row: int = 0) -> tuple[float, Mixture, np.ndarray]:
     """The value and its gradient. With `by_row` 1 also each row's value, and with 2 its latents' first two moments."""
     (columns, latents), count = at.loading.shape, len(at.log_weight)
     each = np.zeros(((by_row > 0) + (by_row > 1) * (latents + latents * latents), len(rows.weight) * (by_row > 0)))
@@ -62,37 +92,67 @@ def likelihood(at: Mixture, rows: SortedRows, by_row: int = 0) -> tuple[float, M
         for a in range(at.coef.shape[1]):
             to_residuals[j, columns + a] = -at.coef[j, a]
 
-    value, moments = 0.0, batched.zeros(latents + 1, latents + 1, count)
-    d_covariance, d_loading, d_coef = np.zeros(at.covariance.shape), np.zeros(at.loading.shape), np.zeros(at.coef.shape)
-    for g in range(len(rows.present)):
-        precision, log_determinant = pattern_precision(at.covariance, rows.present[g])
-        solved = np.dot(precision, at.loading)
-        gain, exponents = _components(np.dot(at.loading.T, solved), prior, pull, constant)
-        sums, tilted = np.zeros((lanes.padded(len(exponents)), count)), np.zeros((latents, rows.values.shape[1]))
-        value += _sum_rows(rows, g, np.dot(solved.T, to_residuals), exponents, gain, sums, tilted, each)
-        second = _add_moments(sums, gain, moments)
-        if by_row:
-            _subtract_lengths(
-                rows, g, np.dot(to_residuals.T, np.dot(precision, to_residuals)), log_determinant, each[0]
-            )
+    parts, width = len(rows.span), rows.values.shape[1]
+    precisions, log_determinants = np.zeros((parts, columns * columns)), np.empty(parts)
+    to_evidence, information = np.zeros((parts + 1, latents, width)), np.zeros((parts + 1, latents, latents))
+    for q, (first, end) in enumerate(rows.span):
+        own = at.covariance[first:end, first:end].copy()
+        precision, log_determinants[q] = pattern_precision(own, rows.present[q, first:end])
+        add_to(precisions[q, : own.size].reshape(own.shape), precision, 1.0)
+        solved = np.dot(at.loading[first:end].T, precision)
+        np.dot(solved, to_residuals[first:end], to_evidence[q])
+        np.dot(solved, at.loading[first:end], information[q])
 
-        # The gradient is the expectation of the one with the latents known.
-        with_data = np.dot(to_residuals, rows.cross[g])
-        scatter, with_latents = np.dot(with_data, to_residuals.T), np.dot(to_residuals, tilted.T)
-        for a in range(columns):
-            for b in range(columns):
+    value, moments = 0.0, batched.zeros(latents + 1, latents + 1, count)
+    tilted, second = np.zeros((parts, latents, width)), np.zeros((parts, latents + 1, latents + 1))
+    for g, own_parts in enumerate(rows.parts):
+        # The last place holds the sums over this pattern's parts.
+        for q in own_parts:
+            _gather(to_evidence, q, q == own_parts[0])
+            _gather(information, q, q == own_parts[0])
+        gain, exponents = _components(information[-1], prior, pull, constant)
+        sums = np.zeros((lanes.padded(len(exponents)), count))
+        own_value, own_tilted = _sum_rows(rows, g, to_evidence[-1], exponents, gain, sums, each)
+        value, own_second = value + own_value, _add_moments(sums, gain, moments)
+        for q in own_parts:
+            add_to(tilted[q], own_tilted, 1.0)
+            add_to(second[q], own_second, 1.0)
+
+    # The gradient is the expectation of the one with the latents known.
+    d_covariance, d_loading, d_coef = np.zeros(at.covariance.shape), np.zeros(at.loading.shape), np.zeros(at.coef.shape)
+    lengths = np.zeros((parts * (by_row > 0), width, width))
+    for q, (first, end) in enumerate(rows.span):
+        loading, residuals, size = at.loading[first:end], to_residuals[first:end], end - first
+        precision, weight = precisions[q, : size * size].reshape(size, size), second[q, latents, latents]
+        with_data = np.dot(residuals, rows.cross[q])
+        scatter, with_latents = np.dot(with_data, residuals.T), np.dot(residuals, tilted[q].T)
+        for a in range(size):
+            for b in range(size):
                 value -= precision[a, b] * scatter[a, b] / 2
-        value -= second[latents, latents] * log_determinant / 2
-        add_to(with_data, np.dot(at.loading, tilted), -1.0)
-        add_to(d_coef, np.dot(precision, with_data)[:, columns:], 1.0)
-        add_to(scatter, np.dot(at.loading, with_latents.T), -1.0)
-        add_to(with_latents, np.dot(at.loading, second[:latents, :latents].copy()), -1.0)
-        add_to(scatter, np.dot(with_latents, at.loading.T), -1.0)
-        add_to(d_loading, np.dot(precision, with_latents), 1.0)
-        add_to(d_covariance, np.dot(np.dot(precision, scatter), precision), 0.5)
-        add_to(d_covariance, precision, -second[latents, latents] / 2)
+        value -= weight * log_determinants[q] / 2
+        add_to(with_data, np.dot(loading, tilted[q]), -1.0)
+        add_to(d_coef[first:end], np.dot(precision, with_data)[:, columns:], 1.0)
+        add_to(scatter, np.dot(loading, with_latents.T), -1.0)
+        add_to(with_latents, np.dot(loading, second[q, :latents, :latents].copy()), -1.0)
+        add_to(scatter, np.dot(with_latents, loading.T), -1.0)
+        add_to(d_loading[first:end], np.dot(precision, with_latents), 1.0)
+        add_to(d_covariance[first:end, first:end], np.dot(np.dot(precision, scatter), precision), 0.5)
+        add_to(d_covariance[first:end, first:end], precision, -weight / 2)
+        if by_row:
+            np.dot(residuals.T, np.dot(precision, residuals), lengths[q])
+    for g in range(len(rows.parts) * (by_row > 0)):
+        for q in rows.parts[g]:
+            _subtract_lengths(rows, g, lengths[q], log_determinants[q], each[0])
     d_log_weight, d_location, d_within = _prior_gradient(at, prior, moments)
     return value, Mixture(d_covariance, d_loading, d_coef, d_log_weight, d_location, d_within), each
+
+
+@inlined
+def _gather(matrices: np.ndarray, q: int, is_first: bool) -> None:
+    """Add one to the last."""
+    for a in range(matrices.shape[1]):
+        for b in range(matrices.shape[2]):
+            matrices[-1, a, b] = matrices[q, a, b] + (0.0 if is_first else matrices[-1, a, b])
 
 
 @inlined
@@ -136,17 +196,17 @@ def _components(
 
 @inlined
 def _sum_rows(
-    rows: SortedRows,
+    rows: BlockedRows,
     g: int,
     to_evidence: np.ndarray,
     exponents: np.ndarray,
     gain: np.ndarray,
     sums: np.ndarray,
-    tilted: np.ndarray,
     each: np.ndarray,
-) -> float:
-    """One pattern's rows. `sums` gains their features, weighted by each component's chance, and `tilted` the
-    products of their latents' means with their values.
+) -> tuple[float, np.ndarray]:
+    """One pattern's rows: their value, and the products of their latents' means with their values.
+
+    `sums` gains their features, weighted by each component's chance.
     """
     latents, (features, count), value = len(to_evidence), exponents.shape, lanes.full(0.0)
     values, by_component = rows.values[rows.edges[g] : rows.edges[g + 1]], np.zeros((count, len(sums)))
@@ -199,8 +259,7 @@ def _sum_rows(
                 pair, single = np.uint64(_feature(a, b)), np.uint64(_feature(latents, b))
                 for t in range(size):
                     means[a, np.uint64(first + t)] += slopes[t, pair] * own[single, t] * (2.0 if a == b else 1.0)
-    add_to(tilted, np.dot(means, values), 1.0)
-    return lanes.total(value)
+    return lanes.total(value), np.dot(means, values)
 
 
 @inlined
@@ -274,7 +333,7 @@ def _prior_gradient(at: Mixture, prior: np.ndarray, moments: np.ndarray) -> tupl
 
 @inlined
 def _subtract_lengths(
-    rows: SortedRows, g: int, precision: np.ndarray, log_determinant: float, each: np.ndarray
+    rows: BlockedRows, g: int, precision: np.ndarray, log_determinant: float, each: np.ndarray
 ) -> None:
     values = rows.values[rows.edges[g] : rows.edges[g + 1]]
     solved = np.dot(values, precision)

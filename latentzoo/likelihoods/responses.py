@@ -17,10 +17,11 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from latentzoo.data.cells import label
-from latentzoo.data.column import MOST_CATEGORIES, as_numbers
+from latentzoo.data.column import MOST_CATEGORIES, as_numbers, few_values
 from latentzoo.data.columns import limit_sides
 from latentzoo.errors import InputError, listing
 from latentzoo.numerics.intervals import TAILS, Z
+from latentzoo.numerics.pairwise import mean_and_sd
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Response:
 
     @classmethod
     def normal(cls, column: pd.Series) -> Self:
-        numbers = as_numbers(column)
-        return cls(str(column.name), center=float(np.nanmean(numbers)), scale=float(np.nanstd(numbers)))
+        center, scale = mean_and_sd(as_numbers(column))
+        return cls(str(column.name), center=center, scale=scale)
 
     @classmethod
     def graded(cls, column: pd.Series) -> Self:
@@ -55,10 +56,10 @@ class Response:
     @classmethod
     def learn(cls, column: pd.Series, family: str | None = None) -> Self:
         """By default two values are binary, ordered labels are ordinal, and other numbers are normal."""
-        if (distinct := column.nunique()) < 2:
+        if (distinct := few_values(column, 2)) < 2:
             raise InputError(f"The outcome {column.name!r} is constant, so nothing can explain it. Leave it out.")
         if family == "binary" and distinct > 2:
-            raise InputError(f'The outcome {column.name!r} has {distinct} values, so `family` cannot be "binary".')
+            raise InputError(f'The outcome {column.name!r} has {column.nunique()} values, so `family` cannot be "binary".')
         is_graded = family != "normal" and (family or distinct == 2 or isinstance(column.dtype, pd.CategoricalDtype))
         return cls.graded(column) if is_graded else cls.normal(column)
 

@@ -8,13 +8,24 @@ import numpy as np
 import pandas as pd
 
 
+def mean_and_sd(column: np.ndarray) -> tuple[float, float]:
+    present = column[~np.isnan(column)]
+    return float(present.mean()), float(present.std())
+
+
+def zero_filled(values: np.ndarray) -> np.ndarray:
+    """The same array, if no cell is missing."""
+    return np.where(missing, 0, values) if (missing := np.isnan(values)).any() else values
+
+
 def standardised(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Each column with mean 0 and variance 1, and 0 where it is missing or constant. Weights have mean 1."""
-    present, weights = ~np.isnan(values), np.ones(len(values)) if weights is None else weights
-    count = np.maximum(weights @ present, 1e-9)
-    centered = np.where(present, values - weights @ np.where(present, values, 0) / count, 0)
+    missing, weights = np.isnan(values), np.ones(len(values)) if weights is None else weights
+    count = np.maximum(weights @ ~missing if missing.any() else weights.sum(), 1e-9)
+    centered = zero_filled(values - weights @ zero_filled(values) / count)
     sd = np.sqrt(weights @ centered**2 / count)
-    return centered / np.where(sd > 0, sd, 1)
+    centered /= np.where(sd > 0, sd, 1)
+    return centered
 
 
 def pair_counts(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -85,7 +85,8 @@ class Adjusted:
         raw, predictors = Scaling.learn(complete, columns, "column"), Predictors.learn(complete, covariates, weight)
         raw = replace(raw, center=np.average(raw.restore(raw.matrix(complete)), axis=0, weights=weight))
         x, y = predictors.matrix(complete), raw.matrix(complete)
-        refuse_collinear(np.hstack([x, y]), [*predictors.terms, *columns], "columns")
+        both = np.hstack([x, y])
+        refuse_collinear(both.T @ both / len(both), len(both), [*predictors.terms, *columns], "columns")
         x, y = x * np.sqrt(weight)[:, None], y * np.sqrt(weight)[:, None]
         regression = np.linalg.lstsq(x, y)[0]
         left = np.sqrt(np.mean((y - x @ regression) ** 2, axis=0))

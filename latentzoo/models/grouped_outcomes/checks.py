@@ -14,7 +14,7 @@ from latentzoo.data.column import MOST_CATEGORIES, as_numbers
 from latentzoo.errors import listing
 from latentzoo.identification import marker_scale
 from latentzoo.likelihoods.gaussian import Patterns
-from latentzoo.models.grouped_outcomes.design import MOST_PRODUCTS, Design
+from latentzoo.models.grouped_outcomes.design import Design
 from latentzoo.models.grouped_outcomes.predictive import partial_correlations, related
 from latentzoo.models.grouped_outcomes.results import domain_correlation
 from latentzoo.models.grouped_outcomes.saturated import Moments
@@ -24,6 +24,9 @@ from latentzoo.numerics.pairwise import above_diagonal, pair_counts
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
+
+# Of patterns of missing cells times the entries of their matrices.
+MOST_PRODUCTS = 5_000_000
 
 
 @once

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from latentzoo.identification import keys, marker_scale
 from latentzoo.likelihoods.factors import Regressors
 from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.likelihoods.responses import Response, Responses
-from latentzoo.numerics.pairwise import pair_counts, pairwise_correlation
+from latentzoo.numerics.pairwise import pair_counts, pairwise_correlation, zero_filled
 
 if TYPE_CHECKING:
     from latentzoo.models.grouped_outcomes import GroupedOutcomes
@@ -28,9 +29,13 @@ MOST_OUTCOMES = 200
 MOST_COEFFICIENTS = 2000
 # With missing cells, integrating the coefficients out costs their cube, and a matrix for each pattern.
 MOST_INTEGRATED = 250
-MOST_PRODUCTS = 5_000_000
+# Sampling them instead costs about as much for each cell as this many entries of those matrices.
+PRODUCTS_A_CELL = 9
+FEW_PRODUCTS = 60_000
 # A categorical covariate with more levels than this divides the rows into strata, whose effects are not pooled.
 MOST_POOLED_LEVELS = 10
+# Of a standardised column, to rounding error.
+NO_VARIANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -125,14 +130,14 @@ class Design:
         """Those regressors followed by the strata's dummies, and the usable outcomes as standardised numbers."""
         given = self.regressors(data)
         regressors = np.hstack([given.matrix, given.group[:, None] == np.arange(1, len(self.strata))])
-        return regressors, np.where(self.lacks_baseline(data), np.nan, self.outcomes.matrix(data))
+        return regressors, self.outcomes.matrix(self.usable(data))
 
     def usable(self, data: pd.DataFrame) -> pd.DataFrame:
         lacking = zip(self.outcomes.names, self.lacks_baseline(data).T)
         return data.assign(**{name: data[name].mask(rows) for name, rows in lacking if rows.any()})
 
     def lacks_baseline(self, data: pd.DataFrame) -> np.ndarray:
-        return np.isnan(np.column_stack([self.baselines.matrix(data), np.zeros(len(data))])[:, self.baseline])
+        return np.vstack([np.isnan(self.baselines.matrix(data)).T, np.zeros(len(data), bool)])[self.baseline].T
 
 
 def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) -> Design:
@@ -158,8 +163,9 @@ def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) 
     domain = np.repeat(np.arange(len(model.domains)), [len(members) for members in model.domains.values()])
     baseline = [baselines.names.index(model.baseline[name]) if name in model.baseline else -1 for name in names]
 
-    direction = keys(pairwise_correlation(outcomes.matrix(data)), domain)
-    pinned = direction if model.loadings == "unit" else 1.0 * (np.diff(domain, prepend=-1) * (not model.unit_variance))
+    is_keyed = model.loadings == "unit"
+    direction = keys(pairwise_correlation(outcomes.matrix(data)), domain) if is_keyed else np.ones(len(names))
+    pinned = direction if is_keyed else 1.0 * (np.diff(domain, prepend=-1) * (not model.unit_variance))
     if not model.standardize:
         # Equal loadings in the outcomes' own units are unequal ones after standardising.
         markers = marker_scale(units, domain)
@@ -167,7 +173,7 @@ def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) 
         pinned = pinned * unit / units
     pinned = np.where((graded > 0) & (np.bincount(domain)[domain] == 1), 1.0, pinned)
     notes = []
-    if model.loadings == "unit" and (direction < 0).any():
+    if (direction < 0).any():
         notes.append(f"{listing(np.array(names)[direction < 0])} run against their markers, and have loading -1.")
     design = Design(
         outcomes=outcomes,
@@ -199,9 +205,8 @@ def learn(model: GroupedOutcomes, data: pd.DataFrame, rng: np.random.Generator) 
 
 def _is_cheap_to_integrate(design: Design, values: np.ndarray) -> bool:
     patterns = int(Patterns.of(values).present.any(axis=1).sum())
-    return patterns == 1 or (
-        design.used.sum() <= MOST_INTEGRATED and patterns * sum(design.used.shape) ** 2 <= MOST_PRODUCTS
-    )
+    products, most = patterns * sum(design.used.shape) ** 2, max(PRODUCTS_A_CELL * values.size, FEW_PRODUCTS)
+    return patterns == 1 or (design.used.sum() <= MOST_INTEGRATED and products <= most)
 
 
 def _stratum(model: GroupedOutcomes, data: pd.DataFrame) -> str | None:
@@ -227,20 +232,29 @@ def _responses(model: GroupedOutcomes, data: pd.DataFrame) -> Responses:
     return Responses(columns)
 
 
+def _cross_products(regressors: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
+    """For each outcome, those of the regressors and itself, in the rows that have it."""
+    everyone, cells = regressors.T @ regressors, zero_filled(values)
+    for column, own, cross in zip(values.T, cells.T, cells.T @ regressors):
+        absent = regressors[np.flatnonzero(np.isnan(column))]
+        yield np.block([[everyone - absent.T @ absent, cross[:, None]], [cross, own @ own]])
+
+
+def _covariance(products: np.ndarray) -> np.ndarray:
+    """From cross-products whose first column is of ones."""
+    means = products[0] / products[0, 0]
+    return products / products[0, 0] - np.outer(means, means)
+
+
 def least_squares(design: Design, regressors: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One regression an outcome: coefficients and standard errors (regressors, outcomes), NaN if there is none."""
     estimate, error = np.zeros((2, *design.used.shape))
-    everyone = regressors.T @ regressors
-    for j, (column, used) in enumerate(zip(values.T, design.used.T)):
-        absent, y = regressors[np.isnan(column)], np.nan_to_num(column)
-        inverse, cross = (
-            np.linalg.pinv((everyone - absent.T @ absent)[np.ix_(used, used)]),
-            (y @ regressors)[used],
-        )
+    for j, (products, used) in enumerate(zip(_cross_products(regressors, values), design.used.T)):
+        inverse, cross = np.linalg.pinv(products[:-1, :-1][np.ix_(used, used)], hermitian=True), products[-1, :-1][used]
         estimate[used, j] = inverse @ cross
-        variance = (y @ y - cross @ estimate[used, j]) / (len(y) - len(absent) - used.sum())
+        variance = (products[-1, -1] - cross @ estimate[used, j]) / (round(products[0, 0]) - used.sum())
         error[used, j] = np.sqrt(abs(np.diag(inverse) * variance))
-        error[1:, j][np.ptp(regressors[~np.isnan(column), 1:], axis=0) == 0] = np.nan
+        error[1:, j][np.diag(_covariance(products))[1:-1] < NO_VARIANCE] = np.nan
     return estimate, error
 
 
@@ -253,20 +267,19 @@ def _require_identification(model: GroupedOutcomes, design: Design, regressors: 
         for source, term in zip(design.predictors.sources, design.predictors.terms)
     ]
     needed = np.array([True, *np.logical_not(is_optional), *[True] * len(design.baselines.names)], bool)
-    regressors = regressors[:, : len(needed)]
-    for name, column, every in zip(design.outcomes.names, values.T, design.used.T):
-        used = every[: len(needed)] & needed
-        seen = ~np.isnan(column)
-        if seen.sum() < every.sum() + 4:
+    each = zip(design.outcomes.names, _cross_products(regressors[:, : len(needed)], values), design.used.T)
+    for name, products, every in each:
+        used, rows = np.append(every[: len(needed)] & needed, True), round(products[0, 0])
+        if rows < every.sum() + 4:
             raise InputError(
-                f"The outcome {name!r} has {seen.sum()} usable values, too few for its {every.sum()} coefficients. "
+                f"The outcome {name!r} has {rows} usable values, too few for its {every.sum()} coefficients. "
                 "Leave it out, or use fewer predictors."
             )
-        block = np.column_stack([regressors[:, used][:, 1:], column])[seen]
-        if np.ptp(block, axis=0).min() == 0:
-            constant = [*names[used][1:], name][int(np.ptp(block, axis=0).argmin())]
-            raise InputError(f"{str(constant)!r} does not vary in the rows that have {name!r}. Leave one of them out.")
-        refuse_collinear(block - block.mean(axis=0), [*names[used][1:], name], "columns")
+        covariance, labels = _covariance(products[np.ix_(used, used)])[1:, 1:], np.append(names, name)[used][1:].tolist()
+        if np.diag(covariance).min() < NO_VARIANCE:
+            constant = labels[np.diag(covariance).argmin()]
+            raise InputError(f"{constant!r} does not vary in the rows that have {name!r}. Leave one of them out.")
+        refuse_collinear(covariance, rows, labels, "columns")
 
     together = pair_counts(values) >= 3
     np.fill_diagonal(together, False)

@@ -11,7 +11,7 @@ from latentzoo.core.records import Point
 from latentzoo.identification import marker_scale
 from latentzoo.models.grouped_outcomes.design import Design, least_squares
 from latentzoo.models.grouped_outcomes.structure import GRADED_STRETCH, has_domain_sd, has_sigma, measurement
-from latentzoo.numerics.pairwise import pairwise_correlation
+from latentzoo.numerics.pairwise import pair_counts, zero_filled
 from latentzoo.priors.correlation import free_numbers
 
 if TYPE_CHECKING:
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 def start(model: GroupedOutcomes, design: Design, data: pd.DataFrame) -> Point:
     """From the first principal component of each domain's residuals."""
     regressors, values = design.arrays(data)
-    residuals = values - regressors @ least_squares(design, regressors, values)[0]
-    sd, correlation = np.nanstd(residuals, axis=0), pairwise_correlation(residuals)
+    residuals = values - (least_squares(design, regressors, values)[0].T @ regressors.T).T
+    cells = zero_filled(residuals)
+    covariance = cells.T @ cells / np.maximum(pair_counts(residuals), 10)
+    correlation = covariance / np.outer(sd := np.sqrt(np.diag(covariance)), sd)
     share = np.empty(len(sd))
     for members in design.membership.T.astype(bool):
         variances, axes = np.linalg.eigh(correlation[np.ix_(members, members)])

@@ -13,7 +13,7 @@ import pandas as pd
 from latentzoo.core.records import Coordinates, Draws, Point, Sandwich, Target, packed, points, thin
 from latentzoo.identification import align, congruence, signs
 from latentzoo.likelihoods import mixture, nodes
-from latentzoo.likelihoods.gaussian import SortedRows, sort_rows
+from latentzoo.likelihoods.gaussian import sort_rows
 from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.correlated import by_moments, with_laws
 from latentzoo.models.multivariate_measurement.cross_moments import skewed_components
@@ -51,12 +51,12 @@ def target(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, r
     each, survey, sandwich = pointwise(design, data), model.survey(data), None
     if survey or (enough and design.identified.all()):
         sandwich = Sandwich(lambda point, _: survey.totals(each(point)) if survey else each(point))
-    integrator, natural = _integrator(design)
+    (integrator, natural), (rows, place) = _integrator(design), sorted_rows(design, data, model.row_weights(data))
     found = Target(
         parameters(model, design),
         natural,
         integrator.likelihood,
-        sorted_rows(design, data, model.row_weights(data))[0],
+        rows,
         starts,
         partial(_held_rotation, design, len(values)),
         coordinates=_covariance_entries(design),
@@ -64,7 +64,7 @@ def target(model: MultivariateMeasurement, design: Design, data: pd.DataFrame, r
         same_answer=same_answer,
         short_first_run=True,
     )
-    return by_moments(found, model, design, data) if model.correlated else found
+    return by_moments(found, model, design, data, place) if model.correlated else found
 
 
 def _covariance_entries(design: Design) -> Coordinates:
@@ -89,10 +89,11 @@ def _integrator(design: Design) -> tuple[Any, Callable]:
     )
 
 
-def sorted_rows(design: Design, data: pd.DataFrame, weights: np.ndarray | None = None) -> tuple[SortedRows, np.ndarray]:
+def sorted_rows(design: Design, data: pd.DataFrame, weights: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
     values, weights = design.columns.matrix(data), np.ones(len(data)) if weights is None else weights
     if not len(design.nodes):
-        return sort_rows(values, design.regressors(data), weights)
+        rows, place = sort_rows(values, design.regressors(data), weights)
+        return mixture.in_blocks(rows, design.block), place
     rows, place = sort_rows(values, values[:, :0], weights)
     return nodes.in_lanes(rows), place
 

@@ -15,7 +15,6 @@ import pandas as pd
 
 from latentzoo.core.records import Draws, Point, Sandwich, Target, packed
 from latentzoo.likelihoods import mixture
-from latentzoo.likelihoods.gaussian import sort_rows
 from latentzoo.models.multivariate_measurement import structure
 from latentzoo.models.multivariate_measurement.cross_moments import spread_of_triples
 from latentzoo.models.multivariate_measurement.design import Design, regression
@@ -29,7 +28,8 @@ if TYPE_CHECKING:
 SKEW = Prior("Normal", sigma=2)
 
 
-def by_moments(target: Target, model: MultivariateMeasurement, design: Design, data: pd.DataFrame) -> Target:
+def by_moments(target: Target, model: MultivariateMeasurement, design: Design, data: pd.DataFrame, place: np.ndarray) -> Target:
+    """`place` is that of each row in the target's data."""
     values, weights, survey = design.columns.matrix(data), model.row_weights(data), model.survey(data)
     residuals, triples = (
         regression(values, design.regressors(data), weights)[1],
@@ -41,7 +41,6 @@ def by_moments(target: Target, model: MultivariateMeasurement, design: Design, d
     )
     whitener = _whitener(residuals, triples, sample, counts)
     parts = whitener @ (np.nan_to_num(np.hstack(list(sample.influences()))) / np.maximum(counts, 1)[:, None])
-    rows, place = sort_rows(values, design.regressors(data), weights)
 
     def implied(point: Point) -> Any:
         return whitener @ (point["loading_raw"][triples].prod(axis=1) @ point["skew_raw"])
@@ -52,7 +51,7 @@ def by_moments(target: Target, model: MultivariateMeasurement, design: Design, d
         return mixture.Mixture(*given, np.full(WIDTH, -np.log(WIDTH)), np.zeros((len(within), 1, WIDTH)), within)
 
     def totals(point: Point, _: Point) -> np.ndarray:
-        each = weights * mixture.pointwise(packed(normal(point)), rows)[place] + implied(point) @ parts
+        each = weights * mixture.pointwise(packed(normal(point)), target.data)[place] + implied(point) @ parts
         return survey.sums(each) if survey else each
 
     def log_factor(point: Point) -> Any:
