@@ -1,17 +1,13 @@
-"""Whether the posteriors are right and the checks work: calibration, planted misfits and consistency."""
+"""Whether the posteriors are right: calibration and consistency."""
 
 import sys
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-import pandas as pd
-from scipy.signal import lfilter
 
 import latentzoo as lz
 from benchmarks import harness
 from benchmarks.harness import markdown
-from latentzoo.diagnostics.remedies import Move
 
 SMALL = {
     "ideal-point": {"n": 300, "items": 8, "correlation": 0.4},
@@ -110,100 +106,6 @@ def calibration():
     right, data = cases["grouped-outcomes"]
     cases["rows counted twice"] = Overconfident(right.domains, right.exposure, right.covariates), data
     return markdown(_calibrate(name, *case) for name, case in cases.items())
-
-
-def _with_error(data, columns, error):
-    return data.assign(**{name: data[name] + error for name in columns})
-
-
-def _survey(is_harmful, rng):
-    """Items that share an error: with the outcome, or weakly and with each other."""
-    trait, shared = rng.standard_normal((2, 1500))
-    leaning = np.array([0.9, 0.9, 0.9, 0, 0, 0, 0, 0]) if is_harmful else np.array([0.8, 0.8, 0, 0, 0, 0, 0, 0])
-    propensity = np.outer(trait, np.full(8, 1.0)) + np.outer(shared, leaning) + rng.standard_normal((1500, 8))
-    data = pd.DataFrame(propensity > 0).add_prefix("q")
-    data["y"] = 0.4 * trait + 0.5 * is_harmful * shared + 0.5 * rng.standard_normal(1500)
-    return lz.IdealPoint(["q*"], "y"), data
-
-
-def _trial(is_harmful, rng):
-    """A floor that hides half of one outcome, or two outcomes that share an error."""
-    study = lz.simulate("grouped-outcomes", seed=int(rng.integers(2**31)), **SMALL["grouped-outcomes"], effect=0.5)
-    if is_harmful:
-        return study.model, study.data.assign(y2=study.data["y2"].clip(0))
-    return study.model, _with_error(study.data, ["y2", "y7"], rng.normal(0, 0.6, len(study.data)))
-
-
-def _series(is_harmful, rng):
-    """Drift that the model leaves out: in half of the channels, or a little in one."""
-    study = lz.simulate(
-        "functional-factors", n=80, channels=8, factors=1, monotone=True, lengthscale=4.0, seed=int(rng.integers(2**31))
-    )
-    drift = lfilter([0.44], [1, -0.9], rng.standard_normal(80))
-    columns, size = (["y1", "y2", "y3", "y4"], 0.6) if is_harmful else (["y1"], 0.35)
-    return replace(study.model, drift=False), _with_error(study.data, columns, size * drift)
-
-
-def _blocks(is_harmful, rng):
-    """Factors that correlate, or two of twelve columns that share a small error."""
-    study = lz.simulate(
-        "multivariate-measurement", factors=2, correlation=0.4 * is_harmful, seed=int(rng.integers(2**31))
-    )
-    data = study.data if is_harmful else _with_error(study.data, ["a1", "b2"], rng.normal(0, 0.2, 2000))
-    return replace(study.model, correlated=False), data
-
-
-def _chain(is_harmful, rng):
-    """A chain that lacks an edge: around the effects, or between a root and an outcome that they do not meet."""
-    x, w, m, y = rng.standard_normal((4, 1000))
-    m += 0.6 * x
-    y += 0.5 * m + (0.25 * x if is_harmful else 0.15 * w)
-    return lz.CausalGraph(list("xwmy"), edges=["x -> m -> y"]), pd.DataFrame({"x": x, "w": w, "m": m, "y": y})
-
-
-PLANTED = {
-    "ideal-point": _survey,
-    "grouped-outcomes": _trial,
-    "functional-factors": _series,
-    "multivariate-measurement": _blocks,
-    "causal-graph": _chain,
-}
-KINDS = ("a misfit that matters", "one that does not", "none", "a cell times 100")
-
-
-def _mistyped(study, rng):
-    """A cell of a predictor or a modelled column. The model vouches for all values, or reading would stop at most."""
-    names = [name for name, role in study.model.read(study.data)[0].roles() if role in ("measured", "predictor")]
-    data, name = study.data.copy(), rng.choice([name for name in names if study.data[name].nunique() > 2])
-    data.loc[rng.integers(len(data)), name] *= 100
-    return replace(study.model, missing={"*": []}), data
-
-
-def _verdict(name, kind, seed):
-    rng, study = np.random.default_rng([seed, 1]), lz.simulate(name, seed=seed, **SMALL[name])
-    if kind in KINDS[:2]:
-        model, data = PLANTED[name](kind == KINDS[0], rng)
-    else:
-        model, data = (study.model, study.data) if kind == "none" else _mistyped(study, rng)
-    fit = harness.quiet_fit(model, data, seed)
-    found = {"problems": [finding.name for finding in fit.check().problems], "silent": False}
-    if kind == KINDS[3] and fit.check().ok:
-        clean = harness.quiet_fit(model, study.data, seed).result
-        found["silent"] = Move.between(*(x.model.headline(x, clean) for x in (clean, fit.result))).shift > 1
-    return found
-
-
-def misfits(replicates=20):
-    rows = []
-    for name in PLANTED:
-        rows.append({"": name})
-        for kind in KINDS:
-            table = harness.study(f"verdict-{name}-{kind}", partial(_verdict, name, kind), replicates).dropna(
-                subset="problems"
-            )
-            counted = table["silent"] if kind == KINDS[3] else table["problems"].map(bool)
-            rows[-1][kind] = f"{counted.sum()}/{len(table)}"
-    return markdown(rows)
 
 
 def consistency():

@@ -5,6 +5,7 @@ data <- read.csv(arguments[2])
 set.seed(1)
 seconds <- system.time(estimates <- switch(arguments[1],
   one = coef(mirt(data, 1, SE = TRUE, verbose = FALSE), simplify = TRUE)$items[, "a1"],
+  scores = fscores(mirt(data, 1, verbose = FALSE))[, 1],
   five = {
     traits <- "A = 1-5\nC = 6-10\nE = 11-15\nN = 16-20\nO = 21-25\nCOV = A*C*E*N*O"
     found <- mirt(data[rowSums(!is.na(data)) > 0, ], traits, method = "MHRM", SE = TRUE, verbose = FALSE)

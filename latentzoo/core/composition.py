@@ -114,7 +114,7 @@ class Composition:
 
     def predictive(self, data: pd.DataFrame, discrepancies: Sequence, survey: Survey | None = None) -> Predictive:
         given, columns, rows = self.regressors(data), self.responses.columns, cache(lambda: self.rows(data))
-        observed = np.column_stack([as_numbers(data[name]) for name in self.responses.names])
+        observed = np.transpose([as_numbers(data[name]) for name in self.responses.names])
         units = (self.responses.censor(data)[1] == 0) & ~np.isnan(observed)
         offset: list[np.ndarray] = []
 

@@ -120,9 +120,9 @@ def _compiled() -> Any:
 
 def _log_density(unpack: Any) -> Callable:
     def log_density(size: int, z: Any, gradient: Any, value: Any, table: Any) -> int:
-        center, factor, scale, steps, constants, outputs, likelihood = unpack(table)
-        whitening, count = Whitening(center, factor, scale), len(outputs) - 1
-        theta, values = forward(whitening, numba.carray(z, size)), constants.copy()
+        center, factor, scale, maps, steps, constants, outputs, likelihood = unpack(table)
+        whitening, count = Whitening(center, factor, scale, maps), len(outputs) - 1
+        (theta, slopes, log_jacobian), values = forward(whitening, numba.carray(z, size)), constants.copy()
         for i in range(size):
             values[i] = theta[i]
         play(steps, values)
@@ -133,7 +133,7 @@ def _log_density(unpack: Any) -> Callable:
             start = np.int64(d_natural.ctypes.data)
             d_natural[count] = np.nan
             call(likelihood[0], count, natural.ctypes.data, start, start + 8 * count, likelihood[1])
-        check = value[0] = values[outputs[count]] + d_natural[count]
+        check = value[0] = values[outputs[count]] + d_natural[count] + log_jacobian
         # Numba frees an array after its last mention, so this one must come after the call.
         d_natural[len(natural)] = 1.0
         for k in range(count + 1):
@@ -141,7 +141,7 @@ def _log_density(unpack: Any) -> Callable:
         play_back(steps, values, d_values)
         for i in range(len(theta)):
             theta[i] = d_values[i] if i < size else 0.0
-        backward(whitening, theta)
+        backward(whitening, slopes, theta)
         for i in range(size):
             gradient[i] = theta[i]
             check += theta[i]

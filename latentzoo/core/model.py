@@ -235,6 +235,14 @@ class Model[Design](ABC):
     def target(self, design: Design, data: pd.DataFrame, rng: np.random.Generator) -> Target:
         """The collapsed form, which `fit` samples."""
 
+    def parts(self, design: Design) -> list[tuple[Self, Design]]:
+        """Smaller models, with their designs, whose posteriors are independent and together make this one's."""
+        return [(self, design)]
+
+    def joined(self, design: Design, results: Sequence[Result]) -> tuple[Design, Draws]:
+        """From the results of several `parts`, which have equally many draws and may have revised their designs."""
+        raise NotImplementedError
+
     def revise(self, design: Design, data: pd.DataFrame, draws: Draws, margin: float) -> Design | None:
         """A better design if `draws` show that a grid or basis is too coarse. The fit then starts over.
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -43,23 +43,33 @@ class Together:
         return found
 
     @staticmethod
-    def remedy(model: Any, data: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> Any:
+    def remedy(
+        model: Any, data: pd.DataFrame, pairs: Sequence[tuple[str, str]], weaker: Sequence[tuple[str, str]] = ()
+    ) -> Any:
         """The model with sets for pairs of columns that share too much, worst first.
 
-        A set grows by the columns that are paired with most of its members. If the model could not identify the sets,
-        fewer or smaller ones are tried.
+        A set grows by the columns that are paired with most of its members, if only in `weaker`. Sets that overlap
+        can leave a column no error of its own, so a column joins its partner's set instead. If the model could not
+        identify the sets, fewer or smaller ones are tried.
         """
-        linked, sets = {frozenset(pair) for pair in pairs}, list[list[str]]()
-        free = list(dict.fromkeys(name for pair in pairs for name in pair))
+        names = [name for name, role in model.roles() if role == "measured"]
+        old = [[names[j] for j in own] for own in Together.named(names, model.together)]
+        linked, grown, new = set(map(frozenset, [*pairs, *weaker])), [list(own) for own in old], list[list[str]]()
+        free = [name for name in dict.fromkeys(chain(*pairs, *weaker)) if name not in chain(*old)]
         for pair in pairs:
-            if set(pair) <= set(free) and len(sets) < MOST_NEW_SETS and set(pair) not in map(set, model.together):
-                members = list(pair)
-                for name in free:
-                    if name not in members and 2 * sum(frozenset((name, x)) in linked for x in members) > len(members):
-                        members.append(name)
-                sets, free = [*sets, members], [name for name in free if name not in members]
-        options = [sets, sets[:-1], [own[:2] for own in sets], sets[:1], *([list(pair)] for pair in pairs[:4])]
-        return next(filter(None, (model.amended(data, together=[*model.together, *own]) for own in options)), None)
+            if set(pair) <= set(free) and len(new) < MOST_NEW_SETS:
+                new.append(own := list(pair))
+            elif len(set(pair) & set(free)) == 1 and (own := next((x for x in grown if set(pair) & set(x)), [])):
+                own += set(pair) - set(own)
+            else:
+                continue
+            for name in free:
+                if name not in own and 2 * sum(frozenset((name, x)) in linked for x in own) > len(own):
+                    own.append(name)
+            free = [name for name in free if name not in own]
+        options = [grown + own for own in (new, new[:-1], [own[:2] for own in new], new[:1], [])]
+        options = [own for own in options if own != old] + [[*old, list(pair)] for pair in pairs[:4]]
+        return next(filter(None, (model.amended(data, together=own) for own in options)), None)
 
     @cached_property
     def membership(self) -> np.ndarray:

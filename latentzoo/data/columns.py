@@ -103,10 +103,14 @@ def read_columns(
         columns[name] = column.clean(raw, attrs.get("decimal"), None if like is None else like[name])
     if len(absent) == len(columns):
         raise InputError(f"The new data have none of the model's columns, which are {listing(names)}.")
-    if absent:
+    measured = sum(role == "measured" for _, role in roles)
+    # Times without readings ask for a forecast.
+    is_forecast = (
+        len(absent) == measured and len(frame.columns) == len(columns) - measured and "time" in dict(roles).values()
+    )
+    if absent and not is_forecast:
         notes.append(f"The new data lack {listing(absent)}, so those cells count as missing.")
         unused = [key(header) for header in frame.columns if key(header) not in map(key, [*names, id])]
-        measured = sum(role == "measured" for _, role in roles)
         if 2 * len(absent) > measured or any(get_close_matches(key(name), unused, cutoff=0.8) for name in absent):
             warnings.warn(f"{notes[-1]} Check the names of the columns.", stacklevel=4)
 

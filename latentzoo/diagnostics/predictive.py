@@ -11,6 +11,7 @@ from scipy.special import ndtr, stdtrit
 
 from latentzoo.core import drawing
 from latentzoo.core.records import Discrepancy, Finding, Point, Predictive, Result, points, thin
+from latentzoo.core.workers import workers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 REPLICATES = 100
 # Very large tables get half as many, the fewest that can reach the level below.
 LARGE = 300_000
+# Below this many cells, threads would only wait for each other.
+MANY = 30_000
 LEVEL = 0.02
 SHOWN = 8
 
@@ -43,7 +46,11 @@ class Comparison:
         if not len(flagged):
             return Finding(what.name, True, "The data look like those that the model makes.")
         worst = flagged[np.argsort(-abs(self.z[flagged]))]
-        where = "; ".join(f"{what.labels[i]} ({self.gap[i].clip(-0.99, 0.99):+.2f})" for i in worst[:3])
+        # Most gaps are in correlations, and one beyond 1 would read as an impossible one.
+        sizes = (
+            f"{gap:+.2f}" if abs(gap) < 0.995 else f"{z:+.0f} sds" for gap, z in zip(self.gap[worst], self.z[worst])
+        )
+        where = "; ".join(f"{what.labels[i]} ({size})" for i, size in zip(worst[:3], sizes))
         more = f"; and {len(worst) - 3} more" if len(worst) > 3 else ""
         message = f"The data depart from the model: {where}{more}. {what.advice}"
         return Finding(what.name, False, message, remedy=what.remedy and what.remedy(worst, self.gap))
@@ -61,24 +68,28 @@ def compare_with_replicates(result: Result, only: str | None = None) -> list[Com
     if not predictive.discrepancies:
         return []
     sample = points(thin(result.draws, REPLICATES // (2 if only or predictive.observed.size > LARGE else 1)))
-    made, survey = [], predictive.survey
+    survey, observed_cells = predictive.survey, np.asfortranarray(predictive.observed)
     weights = [survey.weights] if survey else []
-    for point in sample:
-        table = replicated(predictive, point, rng)
-        made.append([what.measure(table, point, *weights) for what in predictive.discrepancies])
+
+    def measures(point: Point, own: np.random.Generator | None = None) -> list[np.ndarray]:
+        """Of a replicate or, without a generator, of the data. Sums over rows are quickest column by column."""
+        table = np.asfortranarray(replicated(predictive, point, own)) if own else observed_cells
+        return [what.measure(table, point, *weights) for what in predictive.discrepancies]
+
+    with workers(None if observed_cells.size > MANY else 1) as spread:
+        made, seen = list(spread(measures, sample, rng.spawn(len(sample)))), list(spread(measures, sample[::5]))
     comparisons = []
-    for what, values in zip(predictive.discrepancies, map(np.array, zip(*made))):
-        observed = np.mean([what.measure(predictive.observed, point, *weights) for point in sample[::5]], axis=0)
+    for what, values, observed in zip(predictive.discrepancies, map(np.array, zip(*made)), zip(*seen)):
         count, deviations = len(values), values - values.mean(axis=0)
         squares = np.sum(deviations**2, axis=0) + 1e-12
         # Each replicate is scored against the others, as the data are scored against all.
         apart = deviations * count / (count - 1)
         own = abs(apart) / np.sqrt(np.maximum(squares - deviations * apart, 1e-12) / (count - 2))
         limit = _limit(own.max(axis=1))
-        gap, variance = observed - values.mean(axis=0), squares / (count - 1)
+        gap, variance = np.mean(observed, axis=0) - values.mean(axis=0), squares / (count - 1)
         if survey:
             # Replicates have independent rows, whose weights say nothing of their cells. Real rows vary more.
-            resampled = [what.measure(predictive.observed, sample[0], survey.resampled(rng)) for _ in sample]
+            resampled = [what.measure(observed_cells, sample[0], survey.resampled(rng)) for _ in sample]
             clusters = survey.clusters
             variance = np.maximum(variance, np.var(resampled, axis=0) * (clusters + 1) / (clusters - 1))
             limit = -stdtrit(clusters - 1, ndtr(-min(limit, 8)))

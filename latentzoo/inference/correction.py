@@ -18,6 +18,7 @@ from latentzoo.numerics.whitening import Whitening
 
 # An error with this sd in the log-likelihood moves no posterior mean by more sds than that, and most by far less.
 TOLERANCE = 0.3
+MOST_ERROR = 2.0
 MOST_DIRECTIONS = 50
 REACH = 15.0
 
@@ -25,20 +26,12 @@ REACH = 15.0
 def corrected(
     approximation: Approximation, mode: Mode, spread: Callable, rng: np.random.Generator, is_rough: bool
 ) -> tuple[Mode, Finding]:
-    density = mode.density
-    origin, nodes = np.zeros(density.size), NODES
-    for attempt in range(5):
-        density = Density(approximation.corrected(density.unflatten(mode.whitening.center), nodes))
-        step = density.whitened(mode.whitening)(origin)[1]
-        # The usual nodes leave a tenth of propagation's bias, so a large one takes more.
-        needed = int(NODES * np.clip(np.linalg.norm(step) / 2, 1, 5)) if attempt == 0 else nodes
-        if step @ step < 1:
-            mode = replace(mode, whitening=mode.whitening._replace(center=mode.whitening.theta(step)))
-            break
-        mode, nodes = polish(density, mode.whitening.center), needed
-
+    start, (mode, nodes) = mode, _settled(approximation, mode)
     if is_rough:
-        return replace(mode, density=density), Finding.not_run("integration", "The correction was not verified.")
+        return mode, Finding.not_run("integration", "The correction was not verified.")
+    if not mode.regular and start.regular:
+        return _summed(approximation, start, nodes, "Propagation could not be corrected")
+    density = mode.density
     z = rng.standard_normal(density.size)
     there = Density(approximation.corrected(density.unflatten(mode.whitening.theta(z)), nodes))
     exact_gradient, whitening = there.whitened(mode.whitening)(z)[1], mode.whitening
@@ -54,11 +47,47 @@ def corrected(
         density = Density(density.target, extra=_curvature_of_gap(exact, density, whitening, spread))
         # What is left now is of third order, and so moves the means by a fraction of its size.
         if (error := error_of(density)) > 2 * TOLERANCE:
-            message = f"Propagation was off by {error:.1g} in the log-likelihood, so latents are summed over nodes."
-            return polish(exact, whitening.center), Finding("integration", True, message)
+            return _summed(approximation, mode, nodes, f"Propagation was off by {error:.1g} in the log-likelihood")
         mode = polish(density, whitening.center)
     message = f"Corrected expectation propagation is within {error:.1g} of the exact log-likelihood."
     return replace(mode, density=density), Finding("integration", True, message)
+
+
+def _settled(approximation: Approximation, mode: Mode) -> tuple[Mode, int]:
+    """The mode under a correction that was made close to it, and the nodes that this took.
+
+    It is not regular if each correction only leads further away, as along a ridge on which the gap grows.
+    """
+    nodes, reach = NODES, np.inf
+    for attempt in range(5):
+        density = Density(approximation.corrected(mode.density.unflatten(mode.whitening.center), nodes))
+        step = density.whitened(mode.whitening)(np.zeros(density.size))[1]
+        if (length := np.linalg.norm(step)) < 1:
+            return replace(
+                mode, density=density, whitening=mode.whitening._replace(center=mode.whitening.theta(step))
+            ), nodes
+        if length > reach:
+            break
+        # The usual nodes leave a tenth of propagation's bias, so a large one takes more.
+        nodes = nodes if attempt else int(NODES * np.clip(length / 2, 1, 5))
+        mode, reach = polish(density, mode.whitening.center), length
+    return replace(mode, regular=False), nodes
+
+
+def _summed(approximation: Approximation, mode: Mode, nodes: int, reason: str) -> tuple[Mode, Finding]:
+    """Under the exact likelihood, whose nodes must still serve at its own mode."""
+
+    def at(mode: Mode) -> Density:
+        return Density(approximation.exact(mode.density.unflatten(mode.whitening.center), nodes))
+
+    mode = polish(at(mode), mode.whitening.center)
+    if (error := np.linalg.norm(at(mode).whitened(mode.whitening)(np.zeros(mode.density.size))[1])) < MOST_ERROR:
+        return mode, Finding("integration", True, f"{reason}, so latents are summed over nodes.")
+    message = (
+        f"{reason}, and a sum over nodes may still be off by {error:.1g} sds. Some column is left with almost no error "
+        "of its own: use fewer traits, or fewer sets in `together`."
+    )
+    return mode, Finding("integration", False, message)
 
 
 def _curvature_of_gap(exact: Density, rough: Density, whitening: Whitening, spread: Callable) -> Callable:

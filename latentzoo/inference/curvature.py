@@ -6,9 +6,12 @@ import numpy as np
 import scipy.linalg
 
 from latentzoo.core.density import Density
+from latentzoo.numerics import marginals
 from latentzoo.numerics.whitening import Whitening
 
 STEP = 1e-6
+MAPPED_DRAWS = 500
+LEAST_FREEDOM = 0.15
 
 
 class Averaged(Density):
@@ -21,7 +24,7 @@ class Averaged(Density):
     def __init__(self, density: Density, displacements: np.ndarray) -> None:
         vars(self).update(vars(density))
         self._density, self._displacements = density, displacements
-        self._steps = density.whitening.z(density.whitening.center + displacements)
+        self._steps = density.whitening.linear.z(density.whitening.center + displacements)
 
     @property
     def dense(self) -> int:
@@ -38,7 +41,7 @@ class Averaged(Density):
 def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
     """The whitening of the dense coordinates, and whether their Hessian is positive definite.
 
-    `density` must not be whitened.
+    `density` may have marginal maps, but no other whitening.
     """
     split = density.dense
     leading = precision(lambda at: density(np.concatenate([at, theta[split:]]))[1][:split], theta[:split])
@@ -48,6 +51,25 @@ def gaussian_at(density: Density, theta: np.ndarray) -> tuple[Whitening, bool]:
     except np.linalg.LinAlgError:
         curvatures, directions = np.linalg.eigh(leading)
         return Whitening.from_covariance(theta, directions / abs(curvatures).clip(1, 1e12) @ directions.T), False
+
+
+def rewhitened(whitened: Density, theta: np.ndarray) -> Density:
+    """To suit draws: by their own covariance if there are enough of them, or else by a curvature that they widen."""
+    old, maps = whitened.whitening.linear, whitened.whitening.maps
+    if len(theta) >= MAPPED_DRAWS and len(old.factor):
+        # Maps that differ by chance would bend a narrow ridge.
+        maps = marginals.fitted(theta[:, : len(old.factor)], old.freedom() > LEAST_FREEDOM)
+    mapped = whitened.whitened(Whitening(np.zeros(whitened.size), maps=maps))
+    draws = mapped.whitening.unmapped(theta)
+    center, some = draws.mean(axis=0), draws[np.linspace(0, len(draws) - 1, 8).astype(int)]
+    if whitened.target.paths:
+        found = widened(gaussian_at(Averaged(mapped, some - center), center)[0], draws)
+    elif len(draws) >= 30 * whitened.size:
+        covariance = np.atleast_2d(np.cov(draws.T))
+        found = Whitening.from_covariance(center, covariance + np.diag(1e-8 * np.diag(covariance) + 1e-16))
+    else:
+        found = widened(old._replace(center=center), draws) if len(old.factor) else old
+    return whitened.whitened(found._replace(maps=maps))
 
 
 def widened(whitening: Whitening, theta: np.ndarray) -> Whitening:

@@ -19,7 +19,8 @@ from latentzoo.errors import InputError, unknown
 from latentzoo.inference import sandwich, split
 from latentzoo.inference.convergence import Convergence
 from latentzoo.inference.correction import corrected
-from latentzoo.inference.curvature import Averaged, gaussian_at, widened
+from latentzoo.inference.curvature import gaussian_at, rewhitened
+from latentzoo.inference.joining import joined
 from latentzoo.inference.mode import Mode, find_modes, rivals
 from latentzoo.inference.nuts import Chains, Schedule, run_chains
 from latentzoo.inference.progress import Display
@@ -35,6 +36,8 @@ MOST_VALUES = 60_000_000
 MOST_RUNS = 4
 MOST_REVISIONS = 4
 UNGUIDED_WARMUP = 400
+# Each of several independent parts keeps this margin, since they are judged again together.
+PART_EFFORT = 1.2
 WARMUP = 20
 SETTLING = 60
 MOST_RESTARTS = 2
@@ -69,33 +72,40 @@ class Settings:
 def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None, revise: bool = True) -> Run:
     """Fit `model` to cleaned data, with the given design or one learned from them."""
     with workers(settings.cores) as spread:
-        engine = _Engine(model, data, settings, count_cores(settings.cores), spread, Display(settings.progress))
+        engine = _Engine(
+            model, data, settings, spread, Display(settings.progress), np.random.default_rng(settings.seed)
+        )
         design = model.design(data, engine.rng) if design is None else design
-        for _ in range(MOST_REVISIONS * revise):
-            try:
-                return engine.attempt(design, revise=True)
-            except _Revised as revision:
-                design = revision.args[0]
-        return engine.attempt(design, revise=False)
+        if len(parts := model.parts(design)) == 1:
+            return engine.fit(design, revise)
+        each = replace(settings, effort=PART_EFFORT * settings.effort)
+        runs = [replace(engine, model=part, settings=each).fit(own, revise) for part, own in parts]
+        size = sum(x[0].size for run in runs for x in run.result.draws.values())
+        longest = max(run.result.posterior.sizes["draw"] for run in runs)
+        draws = settings.draws or min(longest, MOST_VALUES // (settings.chains * size))
+        return joined(model, design, runs, draws, settings.seed, settings.effort, spread)
 
 
 class _Revised(Exception):
     """The model asks to start over with the design in `args[0]`."""
 
 
+@dataclass(frozen=True)
 class _Engine:
-    def __init__(
-        self,
-        model: Model,
-        data: pd.DataFrame,
-        settings: Settings,
-        cores: int,
-        spread: Callable,
-        display: Display,
-    ) -> None:
-        self.model, self.data, self.settings = model, data, settings
-        self.cores, self.spread, self.display = cores, spread, display
-        self.rng = np.random.default_rng(settings.seed)
+    model: Model
+    data: pd.DataFrame
+    settings: Settings
+    spread: Callable
+    display: Display
+    rng: np.random.Generator
+
+    def fit(self, design: Any, revise: bool) -> Run:
+        for _ in range(MOST_REVISIONS * revise):
+            try:
+                return self.attempt(design, revise=True)
+            except _Revised as revision:
+                design = revision.args[0]
+        return self.attempt(design, revise=False)
 
     def attempt(self, design: Any, revise: bool) -> Run:
         with self.display.stage("Compiling, or loading the cache"):
@@ -167,14 +177,17 @@ class _Engine:
 
         if motion:
             # These draws are nearly independent.
-            starts, draws = whitened.whitening.z(run("Warming up", WARMUP).theta[:, -1]), self._draws(density, SHORT_DRAWS)
+            starts, draws = (
+                whitened.whitening.z(run("Warming up", WARMUP).theta[:, -1]),
+                self._draws(density, SHORT_DRAWS),
+            )
         else:
             motion, starts = split.tuned(whitened, starts, split.Motion(0.4), self.spread, self.rng)
             for _ in range(1 + bool(density.target.paths)):
                 if motion.step < LEAST_STEP:
                     return None
                 chains = run("Warming up", SETTLING)
-                review(density, chains.theta, 1.3)
+                review(density, chains.theta, margin=2.0)
                 density, whitened, starts = _settled(density, whitened, chains)
                 motion, starts = split.tuned(whitened, starts, motion, self.spread, self.rng)
 
@@ -188,7 +201,7 @@ class _Engine:
                 return found
             if convergence.diverged:
                 break
-            if restarts < MOST_RESTARTS and convergence.shortfall * done > min(most, 5 * max(done, DRAWS)):
+            if restarts < MOST_RESTARTS and convergence.shortfall * done > min(most, 8 * max(done, DRAWS)):
                 # The chains had not settled, or their trajectories are too short for some direction.
                 density, whitened, starts = _settled(density, whitened, chains)
                 motion, kept, restarts = motion.lengthened(), None, restarts + 1
@@ -196,7 +209,7 @@ class _Engine:
                 continue
             if convergence.shortfall * done > HOPELESS * most:
                 return found
-            kept, whitened = chains, _rewhiten(density, whitened, chains)
+            kept, whitened = chains, rewhitened(whitened, chains.flat)
             starts, growth = whitened.whitening.z(chains.theta[:, -1]), np.clip(convergence.shortfall - 0.8, 0.4, 1.5)
             motion, starts = split.tuned(whitened, starts, motion.varied(), self.spread, self.rng)
             draws = min(100 * math.ceil(growth * done / 100), most - done)
@@ -213,7 +226,7 @@ class _Engine:
             with self.display.stage(
                 f"Sampling {settings.chains} x {more.draws} draws", settings.chains, more.warmup + more.draws
             ) as advance:
-                chains = run_chains(whitened, starts, more, self.cores, self.rng, advance)
+                chains = run_chains(whitened, starts, more, count_cores(settings.cores), self.rng, advance)
             chains = kept.followed_by(chains) if kept else chains
             run, convergence = judge(density, chains)
             longer = _extend(schedule, convergence, most)
@@ -221,7 +234,7 @@ class _Engine:
             if longer == schedule or hopeless or attempt == MOST_RUNS:
                 break
             kept = chains if convergence.is_merely_short else None
-            schedule, whitened = longer, _rewhiten(density, whitened, chains)
+            schedule, whitened = longer, rewhitened(whitened, chains.flat)
             # Each chain goes on from where it is, so that one stuck in another mode still shows.
             starts = whitened.whitening.z(chains.theta[:, -1])
         return run
@@ -280,22 +293,8 @@ def _settled(density: Density, whitened: Density, chains: Chains) -> tuple[Densi
     """The density and its whitened form in coordinates that suit the draws, and the z at which each chain goes on."""
     if isinstance(density, Transported):
         density, chains = density.recentred(chains)
-    whitened = _rewhiten(density, whitened, chains)
+    whitened = rewhitened(density.whitened(whitened.whitening), chains.flat)
     return density, whitened, whitened.whitening.z(chains.theta[:, -1])
-
-
-def _rewhiten(density: Density, whitened: Density, chains: Chains) -> Density:
-    """By the draws' own covariance, if there are enough of them, or else by a curvature that they widen."""
-    theta = chains.theta.reshape(-1, density.size)
-    center, some = theta.mean(axis=0), theta[np.linspace(0, len(theta) - 1, 8).astype(int)]
-    if density.target.paths:
-        return density.whitened(widened(gaussian_at(Averaged(density, some - center), center)[0], theta))
-    if len(theta) < 30 * density.size:
-        is_whitened = len(whitened.whitening.factor)
-        return density.whitened(widened(whitened.whitening._replace(center=center), theta)) if is_whitened else whitened
-    covariance = np.atleast_2d(np.cov(theta.T))
-    covariance += np.diag(1e-8 * np.diag(covariance) + 1e-16)
-    return density.whitened(Whitening.from_covariance(center, covariance))
 
 
 def _modes_finding(best: Mode, others: list[Mode], advice: str) -> Finding:

@@ -36,6 +36,10 @@ class Chains:
     """Shape (chains, draws, parameters)."""
     statistics: dict[str, np.ndarray]
 
+    @property
+    def flat(self) -> np.ndarray:
+        return self.theta.reshape(-1, self.theta.shape[-1])
+
     def followed_by(self, more: "Chains") -> "Chains":
         statistics = {name: np.hstack([x, more.statistics[name]]) for name, x in self.statistics.items()}
         return Chains(np.hstack([self.theta, more.theta]), statistics)

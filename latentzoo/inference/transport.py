@@ -54,6 +54,6 @@ class Transported(Density):
 
     def recentred(self, chains: Chains) -> tuple["Transported", Chains]:
         """Around the chains' draws, and draws like theirs in the new coordinates."""
-        flat = chains.theta.reshape(-1, self.size)
-        shift = flat.mean(axis=0) * (np.arange(self.size) >= self._leading)
-        return Transported(self.plain, self.unflatten(flat)), replace(chains, theta=chains.theta - shift)
+        shift = chains.flat.mean(axis=0) * (np.arange(self.size) >= self._leading)
+        around = self.unflatten(chains.flat[:: 1 + len(chains.flat) // 400])
+        return Transported(self.plain, around), replace(chains, theta=chains.theta - shift)

@@ -51,10 +51,11 @@ class Regressors(NamedTuple):
 
     def apply(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Each row's vector, multiplied by its group's matrix."""
+        if len(matrices) == 1:
+            return (matrices[0] @ vectors.T).T
         result = np.empty((len(vectors), matrices.shape[1]))
         for g, matrix in enumerate(matrices):
-            rows = self.group == g if len(matrices) > 1 else slice(None)
-            result[rows] = vectors[rows] @ matrix.T
+            result[self.group == g] = vectors[self.group == g] @ matrix.T
         return result
 
     def means(self, at: Factors, latents: np.ndarray) -> np.ndarray:

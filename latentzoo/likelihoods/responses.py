@@ -59,7 +59,9 @@ class Response:
         if (distinct := few_values(column, 2)) < 2:
             raise InputError(f"The outcome {column.name!r} is constant, so nothing can explain it. Leave it out.")
         if family == "binary" and distinct > 2:
-            raise InputError(f'The outcome {column.name!r} has {column.nunique()} values, so `family` cannot be "binary".')
+            raise InputError(
+                f'The outcome {column.name!r} has {column.nunique()} values, so `family` cannot be "binary".'
+            )
         is_graded = family != "normal" and (family or distinct == 2 or isinstance(column.dtype, pd.CategoricalDtype))
         return cls.graded(column) if is_graded else cls.normal(column)
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from latentzoo.compiler.jit import inlined
-from latentzoo.numerics import lanes
+from latentzoo.numerics import lanes, marginals
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, total
 
 
@@ -18,6 +18,8 @@ class Whitening(NamedTuple):
     """Lower triangular with padded rows, for the first coordinates."""
     scale: np.ndarray = np.zeros(0)
     """Of those that follow, if it is not 1."""
+    maps: np.ndarray = marginals.NO_MAPS
+    """Applied last, to the first coordinates."""
 
     @classmethod
     def from_covariance(cls, center: np.ndarray, covariance: np.ndarray) -> Self:
@@ -29,13 +31,31 @@ class Whitening(NamedTuple):
         y[:, :split] = y[:, :split] @ self.factor[:, :split].T
         y[:, split : split + len(self.scale)] *= self.scale
         y += self.center
+        if count := self.maps.shape[1]:
+            y[:, :count] = marginals.apply(self.maps, y[:, :count])
         return y.reshape(z.shape)
 
+    @property
+    def linear(self) -> Self:
+        return self._replace(maps=marginals.NO_MAPS)
+
+    def unmapped(self, theta: np.ndarray) -> np.ndarray:
+        """center + L z, of shape (draws, coordinates)."""
+        y = theta.reshape(-1, len(self.center)).copy()
+        if count := self.maps.shape[1]:
+            y[:, :count] = marginals.undo(self.maps, y[:, :count])
+        return y
+
     def z(self, theta: np.ndarray) -> np.ndarray:
-        y, split = (theta - self.center).reshape(-1, len(self.center)), len(self.factor)
+        y, split = self.unmapped(theta) - self.center, len(self.factor)
         y[:, :split] = scipy.linalg.solve_triangular(self.factor[:, :split], y[:, :split].T, lower=True).T
         y[:, split : split + len(self.scale)] /= self.scale
         return y.reshape(theta.shape)
+
+    def freedom(self) -> np.ndarray:
+        """Of each of the first coordinates: its sd given the others, over its sd."""
+        root = self.factor[:, : len(self.factor)]
+        return 1 / (np.linalg.norm(np.linalg.inv(root), axis=0) * np.linalg.norm(root, axis=1))
 
     def log_volume(self) -> float:
         return float(np.log(np.diagonal(self.factor)).sum() + np.log(self.scale).sum())
@@ -48,9 +68,9 @@ def _pad(rows: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def forward(whitening: Whitening, z: np.ndarray) -> np.ndarray:
-    """theta, padded."""
-    center, factor, scale = whitening
+def forward(whitening: Whitening, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """theta, padded; the maps' slopes and the derivatives of their logarithms; and the maps' log Jacobian."""
+    center, factor, scale, maps = whitening
     theta, split = lanes.zeros(lanes.padded(len(z))), len(factor)
     for i in range(len(z)):
         theta[i] = z[i]
@@ -64,13 +84,19 @@ def forward(whitening: Whitening, z: np.ndarray) -> np.ndarray:
         theta[i] = total(dot)
     for i in range(len(z)):
         theta[i] += center[i]
-    return theta
+    slopes, log_jacobian = np.empty((2, maps.shape[1])), 0.0
+    for i in range(maps.shape[1]):
+        theta[i], slope, curvature = marginals.apply_one(maps, i, theta[i])
+        slopes[0, i], slopes[1, i], log_jacobian = slope, curvature / slope, log_jacobian + np.log(slope)
+    return theta, slopes, log_jacobian
 
 
 @inlined
-def backward(whitening: Whitening, gradient: np.ndarray) -> None:
+def backward(whitening: Whitening, slopes: np.ndarray, gradient: np.ndarray) -> None:
     """Turn a padded gradient in theta into the gradient in z, in place."""
-    _, factor, scale = whitening
+    _, factor, scale, _ = whitening
+    for i in range(slopes.shape[1]):
+        gradient[i] = gradient[i] * slopes[0, i] + slopes[1, i]
     for i in range(len(scale)):
         gradient[len(factor) + i] *= scale[i]
     for i in range(len(factor)):

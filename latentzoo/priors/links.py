@@ -50,7 +50,7 @@ class Basis:
         return reduce(mul, factors)
 
     def prior_sd(self, amplitude: Any, lengthscale: Any) -> Any:
-        """Of the weights: shape (channels, functions), from vectors over the channels."""
-        amplitude, lengthscale, is_sine = amplitude[:, None], lengthscale[:, None], self.squared_frequency > 0
+        """Of the weights: shape (..., channels, functions), from those over the channels."""
+        amplitude, lengthscale, is_sine = amplitude[..., None], lengthscale[..., None], self.squared_frequency > 0
         volume = (np.sqrt(2 * np.pi) * lengthscale / self.boundary) ** (self.inputs / 2)
         return is_sine * amplitude * volume * np.exp(-(lengthscale**2) * self.squared_frequency / 4) + 1.0 * ~is_sine

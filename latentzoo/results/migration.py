@@ -61,21 +61,20 @@ def _multivariate_measurement(model: Any, old: dict[str, Any], draws: Draws) -> 
 
 def _functional_factors(model: Any, old: dict[str, Any], draws: Draws) -> tuple[Any, Any, Draws]:
     """Format 1 had smooth factors and no drift. A link that was held straight had a basis of its own, without sines."""
-    groups: dict[tuple, list[int]] = {}
-    for j, row in enumerate(model.q):
-        is_index = old["is_index"] and row.sum() > 1
-        groups.setdefault((tuple(row), j if is_index else -1), []).append(j)
-    sizes, was = dict[int, int](), dict[tuple, list[int]]()
-    for (row, own), channels in groups.items():
-        inputs = sum(row) if own < 0 else 1
-        sizes |= dict.fromkeys(channels, len(Basis(inputs, old["boundary"], old["frequency"][inputs - 1]).orders))
+    from latentzoo.models.functional_factors.design import grouped
+
+    sizes, was, frequencies = dict[int, int](), dict[tuple, list[int]](), []
+    for group, (channels, _, inputs) in enumerate(grouped(model.q, old["is_index"])):
+        frequencies.append(old["frequency"][inputs - 1])
+        sizes |= dict.fromkeys(channels, len(Basis(inputs, old["boundary"], frequencies[-1]).orders))
         for j in channels:
-            was.setdefault((row, j if j in old["straight"] else own), []).append(j)
+            was.setdefault((group, j if j in old["straight"] else -1), []).append(j)
     order = [j for channels in sorted(was.values()) for j in channels]
     edges = np.cumsum([2 if j in old["straight"] else sizes[j] for j in order])
     weights = dict(zip(order, np.split(draws["link_weights"], edges, axis=1)))
     count, factors = draws["path_mean"].shape
     design = old | {"middle": 0.0, "spread": 1.0, "periods": [], "predictors": NO_PREDICTORS}
+    design |= {"boundaries": [old["boundary"]] * len(frequencies), "frequencies": frequencies}
     added = {
         "link_weights": np.hstack(
             [np.pad(weights[j], ((0, 0), (0, size - weights[j].shape[1]))) for j, size in sizes.items()]

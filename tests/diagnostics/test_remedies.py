@@ -88,3 +88,27 @@ def test_a_check_that_cannot_run_is_listed_with_its_reason(quick):
     simulation = lz.simulate("ideal-point", n=300, items=3, seed=1)
     checks = quick(lz.IdealPoint(["q*"]), simulation.data).check()
     assert {checks[name].verdict for name in ("item pairs", "influence")} == {"not run"}
+
+
+def sharing_with_the_outcome():
+    rng = np.random.default_rng([1, 1])
+    trait, shared = rng.standard_normal((2, 1500))
+    propensity = trait[:, None] + np.outer(shared, 0.9 * (np.arange(8) < 3)) + rng.standard_normal((1500, 8))
+    return (
+        pd.DataFrame(propensity > 0)
+        .add_prefix("q")
+        .assign(y=0.4 * trait + 0.5 * shared + 0.5 * rng.standard_normal(1500))
+    )
+
+
+def test_a_column_joins_the_set_of_its_partner():
+    model = lz.IdealPoint(["q*"], "y", together=[["q1", "q2", "y"]])
+    remedy = lz.fit(model, sharing_with_the_outcome(), seed=1, method="laplace").check()["item pairs"].remedy
+    assert set(remedy.together[0]) == {"q0", "q1", "q2", "y"}
+
+
+def test_a_correction_that_runs_off_along_a_ridge_is_a_problem():
+    sets = [["q2", "y", "q1"], ["q4", "q6"], ["q5", "q7"], ["q0", "y"], ["q4", "q5"]]
+    fit = lz.fit(lz.IdealPoint(["q*"], "y", together=sets), sharing_with_the_outcome(), seed=1, method="laplace")
+    assert not fit._run.findings[-1].ok
+    assert fit.summary().loc["slope", "sd"] > 0.01

@@ -1,7 +1,7 @@
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 from scipy.signal import lfilter
 
 import latentzoo as lz
@@ -17,9 +18,12 @@ from latentzoo.core.density import Density
 from latentzoo.core.records import Quantity, Target
 from latentzoo.inference import engine
 from latentzoo.inference.convergence import Convergence
+from latentzoo.numerics import marginals
 from latentzoo.numerics.mixing import chain_diagnostics, r_hat_and_ess
 from latentzoo.numerics.whitening import Whitening
 from latentzoo.priors import Parameter
+
+TAIL_SHARES = np.array([0.01, 0.05, 0.95, 0.99])
 
 
 class Place(NamedTuple):
@@ -61,6 +65,9 @@ class Toy:
             [{"x": c + 0.3} for c in self.centers],
         )
 
+    def parts(self, design):
+        return [(self, design)]
+
     def revise(self, *arguments):
         return None
 
@@ -83,8 +90,67 @@ def test_a_rival_mode_is_reported_if_it_has_mass(log_weight, is_rival):
     assert run.findings[1].ok != is_rival
 
 
+class Awkward(Toy):
+    """Independent parameters with the given priors, or a funnel. The bump is at a parameter of its own."""
+
+    def __init__(self, *parameters, log_factor=lambda p: 0.0):
+        super().__init__([0.0], [0.0])
+        self.others, self.log_factor = parameters, log_factor
+
+    def target(self, design, data, rng):
+        plain = super().target(design, data, rng)
+        start = plain.starts[0] | {p.name: np.ones(p.shape) for p in self.others}
+        return replace(plain, parameters=[*plain.parameters, *self.others], starts=[start], log_factor=self.log_factor)
+
+    def quantities(self, design, data, draws):
+        return {"y": Quantity(draws["y"])}
+
+
+def tail_shares(model, law):
+    """Of the draws beyond the law's 1% and 5% points at either end, with their Monte Carlo errors."""
+    run = engine.run(model, None, engine.Settings(1, draws=20_000))
+    beyond = [1.0 * (law.cdf(run.result.posterior["y"].to_numpy()) < share) for share in TAIL_SHARES]
+    return np.mean(beyond, axis=(1, 2)), np.array([float(az.mcse(own)) for own in beyond]), run
+
+
+@pytest.mark.parametrize(
+    ("prior", "law"),
+    [(lz.Prior("Gamma", alpha=0.7, beta=1), stats.gamma(0.7)), (lz.Prior("StudentT", nu=3, sigma=1), stats.t(3))],
+    ids=["skewed", "heavy-tailed"],
+)
+def test_split_hmc_has_the_tails_of_the_law_and_of_nuts(prior, law, monkeypatch):
+    model = Awkward(Parameter("y", prior))
+    shares, error, run = tail_shares(model, law)
+    assert "tree_depth" not in run.statistics
+    monkeypatch.setattr(engine._Engine, "_split", lambda *_: None)
+    theirs, their_error, run = tail_shares(model, law)
+    assert "tree_depth" in run.statistics
+    assert np.all(abs(shares - TAIL_SHARES) < 4 * error)
+    assert np.all(abs(shares - theirs) < 4 * np.hypot(error, their_error))
+
+
+def test_refined_steps_reach_the_neck_of_a_funnel():
+    def funnel(p):
+        return -(p["within"] ** 2).sum() * np.exp(-2 * p["y"]) / 2 - 2 * p["y"]
+
+    model = Awkward(
+        Parameter("y", lz.Prior("Normal", sigma=1)), Parameter("within", None, {"k": range(2)}), log_factor=funnel
+    )
+    shares, error, run = tail_shares(model, stats.norm())
+    assert np.unique(run.statistics["step_size"]).size > 2
+    assert np.all(abs(shares - TAIL_SHARES) < 4 * error)
+
+
+def test_marginal_maps_take_out_skew():
+    draws = np.log(np.random.default_rng(1).exponential(size=(4000, 2)))
+    mapped = marginals.undo(marginals.fitted(draws, np.array([True, False])), draws)
+    assert stats.skew(draws[:, 0]) < -1
+    assert abs(stats.skew(mapped[:, 0])) < 0.4
+    np.testing.assert_allclose(mapped[:, 1], draws[:, 1])
+
+
 def test_a_short_run_is_extended_until_it_converges(monkeypatch):
-    monkeypatch.setattr(engine, "DRAWS", 50)
+    monkeypatch.setattr(engine, "SHORT_DRAWS", 50)
     run = engine.run(Toy([0.0], [0.0]), None, engine.Settings(1))
     assert run.converged
     assert run.result.posterior.sizes["draw"] > 50
@@ -106,20 +172,23 @@ def test_progress_goes_to_stderr_and_only_on_request(capsys):
     engine.run(Toy([0.0], [0.0]), None, engine.Settings(1, progress=True))
     out, err = capsys.readouterr()
     assert not out
-    assert "Sampling 4 x 1000" in err
+    assert "Sampling 4 x 500" in err
 
 
 def test_compiled_and_plain_whitening_agree(fitted, collapsed):
     survey, _ = fitted("ideal-point")
     target, rng = collapsed(survey.model, survey.data)[-1], np.random.default_rng(1)
     density = Density(target)
-    whitening = Whitening.from_covariance(density.flatten(target.starts[0]), 0.01 * (np.eye(5) + 0.5))
-    z, matrix = rng.normal(size=density.size), whitening.theta(np.eye(density.size)) - whitening.center
-    value, gradient = density(whitening.theta(z))
-    assert density.whitened(whitening)(z)[0] == pytest.approx(value)
-    np.testing.assert_allclose(density.whitened(whitening)(z)[1], matrix @ gradient)
-    np.testing.assert_allclose(whitening.z(whitening.theta(z)), z)
-    assert whitening.log_volume() == pytest.approx(np.linalg.slogdet(matrix)[1])
+    center = density.flatten(target.starts[0])
+    linear = Whitening.from_covariance(center, 0.01 * (np.eye(5) + 0.5))._replace(scale=np.array([0.5, 0.2]))
+    whitening = linear._replace(maps=marginals.fitted(center[:4] + rng.exponential(0.1, (500, 4)), np.ones(4, bool)))
+    whitened, z, steps = density.whitened(whitening), rng.normal(size=density.size), 1e-5 * np.eye(density.size)
+    jacobian = (whitening.theta(z + steps) - whitening.theta(z - steps)) / 2e-5
+    expected = density(whitening.theta(z))[0] + np.linalg.slogdet(jacobian)[1] - linear.log_volume()
+    assert whitened(z)[0] == pytest.approx(expected, abs=1e-5)
+    slopes = [(whitened(z + step)[0] - whitened(z - step)[0]) / 2e-5 for step in steps]
+    np.testing.assert_allclose(whitened(z)[1], slopes, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(whitening.z(whitening.theta(z)), z, atol=1e-3)
 
 
 def test_a_later_process_fits_from_the_cache_without_pymc(fitted):

@@ -254,3 +254,20 @@ def test_unusable_data_are_refused_by_name(fitted, change, message):
     sensors, _ = fitted("functional-factors")
     with pytest.raises(lz.InputError, match=message):
         lz.fit(sensors.model, change(sensors.data))
+
+
+def test_factors_that_share_no_channel_are_sampled_apart_and_keep_their_places(monkeypatch):
+    study = lz.simulate("functional-factors", n=50, channels=9, factors=3, monotone=True, mixed=0, seed=2)
+    factors = study.model.factors
+    # The first and the last factor share a channel, so the two parts interleave.
+    data = study.data.assign(both=study.data["y1"] * 0.5 + study.truth["f3"] + np.cos(np.arange(50) ** 2) * 0.3)
+    model = replace(
+        study.model, factors=factors | {"f1": [*factors["f1"], "both"], "f3": [*factors["f3"], "both"]}, link="index"
+    )
+    apart = lz.fit(model, data, seed=1)
+    assert [list(part.factors) for part, _ in model.parts(apart.design)] == [["f1", "f3"], ["f2"]]
+    monkeypatch.setattr(lz.FunctionalFactors, "parts", lambda self, design: [(self, design)])
+    whole = lz.fit(model, data, seed=1)
+    assert apart.converged
+    assert (abs(apart.summary()["mean"] - whole.summary()["mean"]) < 0.3 * whole.summary()["sd"]).all()
+    np.testing.assert_allclose(apart.predict()[model.channels], whole.predict()[model.channels], atol=0.05)

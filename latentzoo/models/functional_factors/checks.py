@@ -10,7 +10,7 @@ import pandas as pd
 from latentzoo.core.records import Finding, Result, points, thin
 from latentzoo.errors import listing
 from latentzoo.identification import support
-from latentzoo.models.functional_factors import collapsed, links, results
+from latentzoo.models.functional_factors import basis, links, results
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.numerics.mixing import chain_diagnostics, shortfall
 
@@ -30,14 +30,15 @@ def checks(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) 
 
 def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
     design = result.design
-    omitted, reach = collapsed.basis_use(result.model, design, result.data, result.draws)
-    if reach + collapsed.LEAST_ROOM / 2 > design.boundary:
+    omitted, reaches = basis.use(result.model, design, result.data, result.draws)
+    reach, boundary = max(zip(reaches, design.boundaries), key=lambda pair: pair[0] - pair[1])
+    if reach + basis.LEAST_ROOM / 2 > boundary:
         message = (
             f"The factors reach {reach:.1f} sds, at the edge of the links' interval. Look for outliers, or "
             "take logarithms."
         )
         return Finding("basis", False, message)
-    if (rough := omitted > 1.25 * collapsed.MOST_OMITTED).any():
+    if (rough := omitted > 1.25 * basis.MOST_OMITTED).any():
         message = (
             f"The links of {listing(np.array(design.channels.names)[rough])} are rougher than the largest basis can "
             'follow, and come out too smooth. Transform those channels, or try link="index".'
@@ -45,7 +46,7 @@ def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
         return Finding("basis", False, message)
     message = (
         f"A finer basis would explain at most {omitted.max():.0%} of a channel's noise variance, and its "
-        f"interval (±{design.boundary:.1f}) holds the factors (±{reach:.1f})."
+        f"interval (±{boundary:.1f}) holds the factors (±{reach:.1f})."
     )
     return Finding("basis", True, message)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from latentzoo.core.records import Coordinates, Draws, Paths, Point, Target, pac
 from latentzoo.identification import signs
 from latentzoo.likelihoods.paths import Linearised
 from latentzoo.models.functional_factors import kernel, links, packing
-from latentzoo.models.functional_factors.design import MOST_FREQUENCY, Design, Series
+from latentzoo.models.functional_factors.design import Design, Series
 from latentzoo.models.functional_factors.generative import parameters, pattern_parameters
 from latentzoo.models.functional_factors.starts import rough_coef, starts
 from latentzoo.numerics.pairwise import standardised
@@ -25,11 +24,6 @@ from latentzoo.priors.neighbours import FAR, innovation_variance, processes
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
 
-# The basis may omit this share of a channel's noise variance. Inputs must stay this far inside the boundary.
-MOST_OMITTED = 0.2
-FINER = (1.5, 1.25, 1.15)
-LEAST_ROOM = 0.3
-MOST_BOUNDARY = 12.0
 INDEX_LENGTH_SD = 0.2
 WARP_DEGREE = 6
 
@@ -48,23 +42,31 @@ def sampled(model: FunctionalFactors, design: Design, rows: int) -> list[Paramet
 
 
 def natural(model: FunctionalFactors, design: Design, point: Point) -> kernel.Functional:
+    """For one point, or for draws."""
     amplitude, lengthscale, groups = point["link_amplitude_raw"], point["link_lengthscale_raw"], design.groups
-    coef_sd = np.full(len(design.predictors.terms), model.prior("coef").number("sigma", 1))
-    # The floor keeps the weights' sds above the numbers that processors handle slowly.
-    sds = [g.basis.prior_sd(amplitude[g.channels], lengthscale[g.channels]) + 1e-26 for g in groups]
+    lead, sds, mixing = amplitude.shape[:-1], [], []
+    for g in groups:
+        # The floor keeps the weights' sds above the numbers that processors handle slowly.
+        own = g.basis.prior_sd(amplitude[..., g.channels], lengthscale[..., g.channels]) + 1e-26
+        coef_sd = np.full((*own.shape[:-1], len(design.predictors.terms)), model.prior("coef").number("sigma", 1))
+        sds.append(np.concatenate([own, coef_sd], axis=-1).reshape(*lead, -1))
+        chosen = np.eye(len(design.factors))[g.factors]
+        mixing.append(
+            g.direction(point["index_raw"])[..., None, :] @ chosen if g.mixture else np.tile(chosen, (*lead, 1, 1))
+        )
     noise, order = links.noise(model.noise_floor, point), np.concatenate([g.channels for g in groups])
     return kernel.Functional(
         point["lengthscale_raw"],
         links.roughness(point),
         point["path_mean"],
         point["path_log_sd"],
-        point["paths"].ravel(),
+        point["paths"].reshape(*lead, -1),
         point["pattern"],
-        np.vstack([row for g in groups for row in g.inputs(np.eye(len(design.factors)), point["index_raw"])]),
-        noise.sigma[order] ** 2,
-        noise.drift_sd[order] ** 2,
-        noise.timescale[order],
-        np.concatenate([part for own in sds for channel in own for part in (channel, coef_sd)]),
+        np.concatenate(mixing, axis=-2),
+        noise.sigma[..., order] ** 2,
+        noise.drift_sd[..., order] ** 2,
+        noise.timescale[..., order],
+        np.concatenate(sds, axis=-1),
     )
 
 
@@ -93,10 +95,6 @@ def _shear(step: float, free: Point) -> Point:
     return shifts | dict.fromkeys(("noise_raw", "drift_sd_raw"), -np.log(noise.innovation_variance(step)) / 2)
 
 
-def _taps(model: FunctionalFactors, series: Series, point: Point) -> np.ndarray:
-    return links.noise(model.noise_floor, point).taps(series.lags, ~np.isnan(series.values))
-
-
 def _warps(design: Design, paths: np.ndarray) -> np.ndarray:
     """Smooth functions of each factor, and lines in those that share a channel with it."""
     shares_channel, found = design.q.T @ design.q > 0, []
@@ -116,7 +114,10 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
     def linearised(draws: Draws) -> Linearised:
         """Around the draws' mean path, with the mean of their links."""
         draws, coef = draws | {"paths": standardise_draws(draws["paths"])}, {"coef_raw": rough_coef(series)}
-        fitted = [links.fit_weights(design, p | coef, series, _taps(model, series, p)) for p in points(thin(draws, 4))]
+        fitted = [
+            links.fit_weights(design, p | coef, series, links.taps(model.noise_floor, p, series))
+            for p in points(thin(draws, 4))
+        ]
         mean = {name: x.mean(axis=0) for name, x in (stack(fitted) | draws).items()}
         paths, own = mean["paths"], np.tile(np.eye(len(design.factors)), (len(data), 1, 1))
         return Linearised(
@@ -145,34 +146,6 @@ def target(model: FunctionalFactors, design: Design, data: pd.DataFrame, rng: np
     )
 
 
-def basis_use(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws) -> tuple[np.ndarray, float]:
-    """The share of each channel's noise variance that a finer basis would explain, and how far the inputs reach."""
-    series, sample = design.series(model, data), thin(draws, 3)
-    sample["paths"] = standardise_draws(sample["paths"])
-    finer = replace(design, frequency=[FINER[d] * own for d, own in enumerate(design.frequency)])
-    gains, reach = [], []
-    for point in points(sample):
-        point = {"coef_raw": rough_coef(series)} | point
-        errors = [links.held_out_error(each, point, series, _taps(model, series, point)) for each in (design, finer)]
-        gains.append((errors[0] - errors[1]) / np.maximum(errors[0], 1))
-        reach.append(max(np.max(np.abs(g.inputs(point["paths"], point["index_raw"]))) for g in design.groups))
-    return np.maximum(np.median(gains, axis=0), 0), float(np.median(reach))
-
-
-def revise(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws, margin: float) -> Design | None:
-    omitted, reach = basis_use(model, design, data, draws)
-    frequency = list(design.frequency)
-    for group in design.groups:
-        if margin * omitted[group.channels].max() > MOST_OMITTED:
-            d = group.basis.inputs - 1
-            frequency[d] = min(design.frequency[d] * FINER[d], MOST_FREQUENCY[d])
-    cramped = reach + margin * LEAST_ROOM > design.boundary
-    boundary = min(reach + 1.2, MOST_BOUNDARY) if cramped else design.boundary
-    if (frequency, boundary) == (design.frequency, design.boundary):
-        return None
-    return replace(design, frequency=frequency, boundary=boundary)
-
-
 def oriented(design: Design, series: Series, draws: Draws) -> Draws:
     """Each factor is made to rise with the channel that follows it most nearly linearly."""
     paths = standardise_draws(draws["paths"])
@@ -195,7 +168,7 @@ def complete(
     series = design.series(model, data)
     draws, rows = oriented(design, series, draws), packing.pack(design, series)
     noise, terms = rng.standard_normal((len(draws["paths"]), rows.weight_edges[-1])), len(design.predictors.terms)
-    each = (packed(natural(model, design, point)) for point in points(draws))
+    each = map(kernel.Functional._make, zip(*packed(natural(model, design, draws))))
     weights = np.array([kernel.draw_weights(at, rows, own) for at, own in zip(each, noise)])
     is_coef = np.concatenate([np.arange(-len(g.basis.orders), terms) >= 0 for g in design.groups for _ in g.channels])
     place = np.argsort(np.concatenate([group.channels for group in design.groups]))

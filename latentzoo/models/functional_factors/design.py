@@ -24,9 +24,9 @@ MOST_VALUES = 60_000
 MOST_CHANNELS = 500
 MOST_INPUTS = 3
 LEAST_VALUES = 10
-# The highest frequency at first, and at most, for a link of one, two and three inputs.
-FIRST_FREQUENCY = (5.2, 2.75, 2.1)
-MOST_FREQUENCY = (16.0, 5.5, 3.2)
+# The first basis of every link. It holds over 99% of a curve's prior variance at the usual lengthscale.
+FIRST_BOUNDARY = 4.0
+FIRST_FREQUENCY = 2.0
 
 
 class Group(NamedTuple):
@@ -72,6 +72,14 @@ class Series(NamedTuple):
         return np.take(rows, np.argsort(self.order), axis=axis)
 
 
+def grouped(q: np.ndarray, is_index: bool) -> list[tuple[list[int], tuple[int, ...], int]]:
+    """Each group's channels, its factors, and the number of its links' inputs. An index is one channel's own."""
+    members: dict[tuple, list[int]] = {}
+    for j, row in enumerate(q):
+        members.setdefault((tuple(np.flatnonzero(row)), j if is_index and row.sum() > 1 else -1), []).append(j)
+    return [(channels, factors, len(factors) if own < 0 else 1) for (factors, own), channels in members.items()]
+
+
 @dataclass(frozen=True)
 class Design:
     channels: Scaling
@@ -80,9 +88,9 @@ class Design:
     is_index: bool
     time_unit: float
     """In the time column's units, or hours: the geometric mean of the usual step and the usual span."""
-    boundary: float
-    frequency: list[float]
-    """For links of one, two and three inputs."""
+    boundaries: list[float]
+    frequencies: list[float]
+    """Of each group's basis."""
     middle: float
     spread: float
     """The times' mean and sd, in their own units or hours."""
@@ -96,13 +104,10 @@ class Design:
 
     @cached_property
     def groups(self) -> list[Group]:
-        members: dict[tuple, list[int]] = {}
-        for j, row in enumerate(self.q):
-            members.setdefault((tuple(np.flatnonzero(row)), j if self.is_index and row.sum() > 1 else -1), []).append(j)
         groups, indices, weights = [], 0, 0
-        for (factors, own), channels in members.items():
-            inputs = len(factors) if own < 0 else 1
-            basis = Basis(inputs, self.boundary, self.frequency[inputs - 1])
+        each = zip(grouped(self.q, self.is_index), self.boundaries, self.frequencies)
+        for (channels, factors, inputs), boundary, frequency in each:
+            basis = Basis(inputs, boundary, frequency)
             index = None if inputs == len(factors) else slice(indices, indices := indices + len(factors))
             place = slice(weights, weights := weights + len(channels) * len(basis.orders))
             groups.append(Group(np.array(channels), np.array(factors), index, place, basis))
@@ -155,14 +160,15 @@ def learn(model: FunctionalFactors, data: pd.DataFrame, rng: np.random.Generator
         raise InputError(f"Each {model.subject!r} has one row, so there is no path over time. Check `subject`.")
     spans = pd.Series(time).groupby(subject).agg(np.ptp)
     unit = float(np.sqrt(np.median(steps) * spans[spans > 0].median()))
+    groups = len(grouped(model.q, model.link == "index"))
     return Design(
         channels=Scaling.learn(data, model.channels, "channel"),
         factors=list(model.factors),
         q=model.q,
         is_index=model.link == "index",
         time_unit=unit,
-        boundary=4.0,
-        frequency=list(FIRST_FREQUENCY),
+        boundaries=[FIRST_BOUNDARY] * groups,
+        frequencies=[FIRST_FREQUENCY] * groups,
         middle=float(time.mean()),
         spread=float(time.std()),
         periods=timing.harmonics(

@@ -62,7 +62,7 @@ def likelihood(at: Functional, data: FunctionalData, noise: np.ndarray = NO_NOIS
     for g in range(len(data.channel_edges) - 1):
         first, orders = data.input_edges[g], data.orders[data.basis_edges[g] : data.basis_edges[g + 1]]
         mixing = at.mixing[first : data.input_edges[g + 1]]
-        tables, basis = basis_values(np.dot(mixing, shape), orders, data.boundary[0], rows)
+        tables, basis = basis_values(np.dot(mixing, shape), orders, data.boundaries[g], rows)
         part, d_basis = group_likelihood(basis, g, links, d_links, data, weights)
         value += part
         if len(noise):

@@ -149,9 +149,8 @@ def _search(
     there, with wide intervals, rather than jump to some known place that fits less badly.
     """
     design, rng, seen = result.design, result.rng(), sample[0]["paths"][:: 1 + len(sample[0]["paths"]) // 200]
-    states = np.vstack(
-        [seen, np.clip(1.6 * rng.standard_normal((400, seen.shape[1])), -design.boundary, design.boundary)]
-    )
+    reach = min(design.boundaries)
+    states = np.vstack([seen, np.clip(1.6 * rng.standard_normal((400, seen.shape[1])), -reach, reach)])
     values = np.array([links.evaluate(design, point, states) for point in sample])
     noise = Noise(*(part.mean(axis=0) for part in links.noise(result.model.noise_floor, result.draws)))
     total = noise.sigma**2 + noise.drift_sd**2

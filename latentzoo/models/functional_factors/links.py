@@ -20,6 +20,10 @@ def noise(floor: float, point: Point) -> Noise:
     return Noise(sigma, point["drift_sd_raw"], point["drift_timescale_raw"])
 
 
+def taps(floor: float, point: Point, series: Series) -> np.ndarray:
+    return noise(floor, point).taps(series.lags, ~np.isnan(series.values))
+
+
 def roughness(point: Point) -> Any:
     return point["rough_odds"] / (1 + point["rough_odds"])
 

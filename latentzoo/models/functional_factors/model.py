@@ -9,11 +9,13 @@ from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError
 from latentzoo.models.functional_factors import (
+    basis,
     checks,
     collapsed,
     design,
     generative,
     latents,
+    parts,
     plots,
     predictive,
     results,
@@ -139,7 +141,9 @@ class FunctionalFactors(Model[Design]):
     parameters = generative.parameters
     generative = generative.build
     target = collapsed.target
-    revise = collapsed.revise
+    revise = basis.revise
+    joined = parts.joined
+    parts = parts.parts
     complete = collapsed.complete
     quantities = results.quantities
     answer = results.answer

@@ -29,7 +29,7 @@ class FunctionalData(NamedTuple):
     """(groups + 1): where each group's batches, channels, inputs, basis functions and weights begin."""
     orders: np.ndarray
     """(basis functions, 3)"""
-    boundary: np.ndarray
+    boundaries: np.ndarray
 
 
 def pack(design: Design, series: Series) -> FunctionalData:
@@ -63,5 +63,5 @@ def pack(design: Design, series: Series) -> FunctionalData:
         basis_edges,
         weight_edges,
         np.vstack([np.pad(group.basis.orders, ((0, 0), (0, 3 - group.basis.inputs))) for group in groups]),
-        np.array([design.boundary]),
+        np.array(design.boundaries),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,6 @@ from latentzoo.core.records import Result, thin
 from latentzoo.models.functional_factors import results
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.models.functional_factors.links import evaluate
-from latentzoo.models.functional_factors.timing import following
 from latentzoo.numerics.intervals import describe
 
 if TYPE_CHECKING:
@@ -35,11 +35,8 @@ def channels(result: Result[FunctionalFactors, Design], figure: Figure) -> None:
     rows, names = rows.sort_values(model.time), result.design.channels.names[:MOST_CHANNELS]
     shown = rows
     if not model.covariates:
-        later = following(rows[model.time], int(np.clip(len(rows) // 10, 3, 200)))
-        future = rows.iloc[[-1] * len(later)].assign(**{model.time: later.to_numpy()})
-        shown = pd.concat(
-            [rows, future.assign(**{name: future[name].mask([True] * len(later)) for name in model.channels})]
-        )
+        later = model.future_rows(replace(result, data=rows), int(np.clip(len(rows) // 10, 3, 200)))
+        shown = pd.concat([rows, later.astype(rows.dtypes[later.columns])])
     predicted, values = model.predict(result, shown.reset_index(drop=True)), result.design.channels.matrix(rows)
     for j, axes in enumerate(drawing.panels(figure, len(names), columns=1 + (len(names) > 4), height=1.45)):
         band = {key: predicted[names[j] + end] for key, end in (("mean", ""), ("lower", "_lower"), ("upper", "_upper"))}

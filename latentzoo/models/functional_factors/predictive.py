@@ -37,10 +37,7 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
         left = links.residuals(
             design, point, series._replace(values=scaling.standardise(cells[series.order])), point["paths"]
         )
-        return np.where(seen, whitened(taps(point), np.nan_to_num(left)), np.nan)
-
-    def taps(point: Point) -> np.ndarray:
-        return links.noise(model.noise_floor, point).taps(series.lags, seen)
+        return np.where(seen, whitened(links.taps(model.noise_floor, point, series), np.nan_to_num(left)), np.nan)
 
     def replicate(point: Point, rng: np.random.Generator) -> np.ndarray:
         noise, mean = links.noise(model.noise_floor, point), links.evaluate(design, point, point["paths"])
@@ -50,7 +47,8 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
     def log_likelihood(point: Point) -> np.ndarray:
         """Of each row, given the paths and the few rows before it."""
         cells = (
-            np.log(np.where(seen, taps(point)[0], 1) / scaling.scale) - (residuals(observed, point) ** 2 + LOG_2PI) / 2
+            np.log(np.where(seen, links.taps(model.noise_floor, point, series)[0], 1) / scaling.scale)
+            - (residuals(observed, point) ** 2 + LOG_2PI) / 2
         )
         return series.unsort(np.nansum(cells, axis=1))
 

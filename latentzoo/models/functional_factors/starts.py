@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 GRID = np.linspace(-3, 3, 49)
 KEPT = 2
+# An embedding stretches a curve unevenly, so the search takes a finer basis than most fits need.
+SEARCH_BASIS = Basis(1, 4.0, 5.2)
 
 
 def starts(model: FunctionalFactors, design: Design, series: Series) -> list[Point]:
@@ -100,7 +102,7 @@ def _candidates(design: Design, series: Series, values: np.ndarray, k: int) -> l
     paths = [_tamed(_leading(basis)) for basis in bases]
     if pure.sum() < 2:
         return paths
-    curve = _Curve(design, series, np.flatnonzero(pure))
+    curve = _Curve(series, np.flatnonzero(pure))
     ranked = sorted(map(curve.settle, paths), key=lambda pair: pair[0])
     ranked[0] = curve.untangle(*ranked[0])
     return [path for _, path in ranked[:KEPT]]
@@ -116,13 +118,12 @@ def _tamed(path: np.ndarray) -> np.ndarray:
 class _Curve:
     """One factor and its pure channels, in a form that is cheap enough to search."""
 
-    design: Design
     series: Series
     channels: np.ndarray
 
     def fit(self, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The links on the grid, and the variance that they leave."""
-        basis, values = Basis(1, self.design.boundary, self.design.frequency[0]), self.series.values[:, self.channels]
+        basis, values = SEARCH_BASIS, self.series.values[:, self.channels]
         sd, seen, filled = basis.prior_sd(np.ones(1), np.full(1, 0.9)), ~np.isnan(values), np.nan_to_num(values)
         at = basis.values([path]) * sd
         hat = np.linalg.solve(at.T @ at + 0.1 * np.eye(at.shape[1]), at.T)

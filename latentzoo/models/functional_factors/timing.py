@@ -61,7 +61,7 @@ def duration_unit(hours: float) -> tuple[str, float]:
 def following(times: pd.Series, steps: int) -> pd.Series:
     """The next times at a series' usual step, which for dates may be a calendar's."""
     times = times.sort_values()
-    if times.dtype.kind == "M" and len(times) > 2 and (frequency := pd.infer_freq(pd.DatetimeIndex(times.tail(12)))):
+    if times.dtype.kind == "M" and (frequency := pd.DatetimeIndex(times.tail(12), freq="infer").freq):
         return pd.Series(pd.date_range(times.iloc[-1], periods=steps + 1, freq=frequency)[1:])
     return pd.Series(times.iloc[-1] + times.diff().median() * np.arange(1, steps + 1))
 

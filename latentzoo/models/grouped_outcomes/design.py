@@ -275,7 +275,10 @@ def _require_identification(model: GroupedOutcomes, design: Design, regressors: 
                 f"The outcome {name!r} has {rows} usable values, too few for its {every.sum()} coefficients. "
                 "Leave it out, or use fewer predictors."
             )
-        covariance, labels = _covariance(products[np.ix_(used, used)])[1:, 1:], np.append(names, name)[used][1:].tolist()
+        covariance, labels = (
+            _covariance(products[np.ix_(used, used)])[1:, 1:],
+            np.append(names, name)[used][1:].tolist(),
+        )
         if np.diag(covariance).min() < NO_VARIANCE:
             constant = labels[np.diag(covariance).argmin()]
             raise InputError(f"{constant!r} does not vary in the rows that have {name!r}. Leave one of them out.")

@@ -82,8 +82,11 @@ def _item_pairs(model: IdealPoint, design: Design, data: pd.DataFrame) -> Discre
         if design.explicit:
             return model.amended(data, traits=len(design.traits) + 1)
         pairs, direction = list(combinations(paired, 2)), np.append(design.loadings.sum(axis=1), 0.0)
-        excess = [k for k in flagged if gaps[k] * np.prod(direction[list(pairs[k])]) >= 0] or flagged
-        return Together.remedy(model, data, [(columns[pairs[k][0]], columns[pairs[k][1]]) for k in excess])
+        sign = [np.sign(np.prod(direction[list(pair)])) for pair in pairs]
+        excess, named = np.where(sign, gaps * sign, abs(gaps)), [(columns[i], columns[j]) for i, j in pairs]
+        worst = [k for k in flagged if excess[k] > 0] or flagged
+        weaker = np.flatnonzero(excess > abs(gaps[worst[0]]) / 4)
+        return Together.remedy(model, data, [named[k] for k in worst], [named[k] for k in weaker])
 
     advice = "These columns share more, or less, correlation than the traits explain."
     return Discrepancy(

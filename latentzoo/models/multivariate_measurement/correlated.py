@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 SKEW = Prior("Normal", sigma=2)
 
 
-def by_moments(target: Target, model: MultivariateMeasurement, design: Design, data: pd.DataFrame, place: np.ndarray) -> Target:
+def by_moments(
+    target: Target, model: MultivariateMeasurement, design: Design, data: pd.DataFrame, place: np.ndarray
+) -> Target:
     """`place` is that of each row in the target's data."""
     values, weights, survey = design.columns.matrix(data), model.row_weights(data), model.survey(data)
     residuals, triples = (
