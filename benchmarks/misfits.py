@@ -57,11 +57,9 @@ def _series(is_harmful, rng):
 
 
 def _blocks(is_harmful, rng):
-    """Factors that correlate, or two of twelve columns that share a small error."""
-    study = lz.simulate(
-        "multivariate-measurement", factors=2, correlation=0.4 * is_harmful, seed=int(rng.integers(2**31))
-    )
-    data = study.data if is_harmful else _with_error(study.data, ["a1", "b2"], rng.normal(0, 0.2, 2000))
+    """Factors that correlate, or errors that are skewed."""
+    misfit = {"correlation": 0.4} if is_harmful else {"errors": "exponential"}
+    study = lz.simulate("multivariate-measurement", factors=2, seed=int(rng.integers(2**31)), **misfit)
 
     def errors(fit):
         draws = fit.idata.posterior["loading"].sel(column=study.model.columns).stack(each=("chain", "draw"))
@@ -69,7 +67,7 @@ def _blocks(is_harmful, rng):
         order, sign = align(study.truth["loading"], draws.mean(axis=0)[:, :2])
         return draws[..., :2] - study.truth["loading"][:, order] * sign
 
-    return replace(study.model, correlated=False), data, errors
+    return replace(study.model, correlated=False), study.data, errors
 
 
 def _chain(is_harmful, rng):

@@ -211,7 +211,7 @@ class _Engine:
                 return found
             kept, whitened = chains, rewhitened(whitened, chains.flat)
             starts, growth = whitened.whitening.z(chains.theta[:, -1]), np.clip(convergence.shortfall - 0.8, 0.4, 1.5)
-            motion, starts = split.tuned(whitened, starts, motion.varied(), self.spread, self.rng)
+            motion, starts = split.tuned(whitened, starts, motion.varied(), self.spread, self.rng, is_near=True)
             draws = min(100 * math.ceil(growth * done / 100), most - done)
         return None
 

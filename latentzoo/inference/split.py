@@ -27,8 +27,8 @@ QUARTER_TURN = math.pi / 2
 ACCEPTANCE = 0.87
 LEAST_ACCEPTANCE = 0.8
 PILOT = 24
-# Draws a chain between changes of the step.
-TUNING = (3, 4, 8, 15)
+# Draws a chain between changes of the step, and how much of each indicated change is made.
+TUNING = ((3, 1.0), (4, 1.0), (8, 0.7), (15, 0.5))
 # A trajectory whose energy spans more than this is refined. One that still does after so many halvings diverges.
 MOST_ERROR = 5.0
 HALVINGS = 5
@@ -65,26 +65,28 @@ def quarter_turn(density: Density, spread: Callable, rng: np.random.Generator) -
     """In the fewest steps that serve, or None if the posterior is too far from its Gaussian."""
     for motion in map(Motion.quarter_turn, (1, 2)):
         pilot = run_chains(density, rng.standard_normal((2, density.size)), motion, PILOT, spread, rng, halvings=0)
-        if _first_acceptance(pilot, motion) >= LEAST_ACCEPTANCE:
+        if pilot.statistics["acceptance_rate"].mean() >= LEAST_ACCEPTANCE:
             return motion
     return None
 
 
 def tuned(
-    density: Density, starts: np.ndarray, motion: Motion, spread: Callable, rng: np.random.Generator
+    density: Density,
+    starts: np.ndarray,
+    motion: Motion,
+    spread: Callable,
+    rng: np.random.Generator,
+    is_near: bool = False,
 ) -> tuple[Motion, np.ndarray]:
     """With one step for all chains, and their z after this warm-up. The energy's error has an sd of step^2."""
-    for draws in TUNING:
+    for draws, share in TUNING[2 * is_near :]:
         chains = run_chains(density, starts, motion, draws, spread, rng)
-        ratio = ndtri(ACCEPTANCE / 2) / ndtri(np.clip(_first_acceptance(chains, motion), 0.01, 0.99) / 2)
-        step = min(motion.step * np.clip(ratio**0.5, 0.5, 1.4), QUARTER_TURN / 2)
+        # A refined trajectory costs about twice as much for each halving.
+        acceptance = np.mean(chains.statistics["acceptance_rate"] * chains.statistics["step_size"] / motion.step)
+        ratio = ndtri(ACCEPTANCE / 2) / ndtri(np.clip(acceptance, 0.01, 0.99) / 2)
+        step = min(motion.step * np.clip(ratio**0.5, 0.5, 1.5) ** share, QUARTER_TURN / 2)
         motion, starts = motion._replace(step=step), density.whitening.z(chains.theta[:, -1])
     return motion, starts
-
-
-def _first_acceptance(chains: Chains, motion: Motion) -> float:
-    """Of the trajectories with the whole step."""
-    return float(np.mean(chains.statistics["acceptance_rate"] * (chains.statistics["step_size"] == motion.step)))
 
 
 def run_chains(

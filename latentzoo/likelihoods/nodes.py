@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentzoo.compiler.jit import inlined, kernel
-from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision
+from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision, sort_rows
 from latentzoo.numerics import lanes, lapack
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
+from latentzoo.numerics.pairwise import zero_filled
 from latentzoo.numerics.special import exp, log
 
 # Up to this size of the combinations' terms, whatever underflows is negligible.
@@ -28,9 +29,18 @@ class Nodes(NamedTuple):
     """(sources, nodes)"""
 
 
-def in_lanes(rows: SortedRows) -> SortedRows:
-    """With `values` of shape (rows / 8, columns, 8)."""
-    return rows._replace(values=np.ascontiguousarray(rows.values.reshape(-1, WIDTH, rows.values.shape[1]).mT))
+def in_lanes(values: np.ndarray, weights: np.ndarray) -> tuple[SortedRows, np.ndarray]:
+    """Rows with `values` of shape (rows / 8, columns, 8), and the place of each.
+
+    Rows that share a lane are close in the two main directions, so that few combinations matter to any of them.
+    """
+    filled = zero_filled(values)
+    first, second = (filled @ np.linalg.eigh(filled.T @ filled)[1][:, :-3:-1]).T
+    strip = np.argsort(np.argsort(first)) // lanes.padded(round(np.sqrt(WIDTH * len(values))))
+    order = np.lexsort([second, strip])
+    rows, place = sort_rows(values[order], values[:, :0], weights[order])
+    cells = np.ascontiguousarray(rows.values.reshape(-1, WIDTH, rows.values.shape[1]).mT)
+    return rows._replace(values=cells), place[np.argsort(order)]
 
 
 def pointwise(at: Nodes, rows: SortedRows) -> np.ndarray:
@@ -47,7 +57,7 @@ def likelihood(at: Nodes, rows: SortedRows, by_row: bool = False) -> tuple[float
     digits = _digits(0, half, nodes), _digits(half, sources, nodes)
     value, d_covariance = 0.0, np.zeros((columns, columns))
     d_shifts, d_log_weight = np.zeros((every, columns)), np.zeros((sources, nodes))
-    work = lanes.empty((2 * every + (len(digits[0]) + 1) * (len(digits[1]) + 2)) * WIDTH)
+    work = lanes.empty((2 * every + (len(digits[0]) + 2) * (len(digits[1]) + 2)) * WIDTH)
     for g in range(len(rows.present)):
         precision, constant = pattern_precision(covariance, rows.present[g])
         solved = np.dot(shifts, precision)
@@ -232,26 +242,36 @@ def _sum_factored(
 def _sum_whole(
     work: np.ndarray, shares: int, digits: tuple, exponents: np.ndarray, weight: Any, counts: np.ndarray
 ) -> Any:
-    """The same from logarithms. Combinations of the first half that none of the eight rows comes near are skipped."""
+    """The same from logarithms. Combinations of either half that none of the eight rows comes near are skipped."""
     (first, second), left, top = digits, 2 * shares, lanes.full(-np.inf)
     right, peaks = left + len(first) * WIDTH, left + (len(first) + len(second)) * WIDTH
-    terms, summed = peaks + len(first) * WIDTH, lanes.full(0.0)
+    down, summed = peaks + len(first) * WIDTH, lanes.full(0.0)
+    terms = down + len(second) * WIDTH
+    for j in range(len(second)):
+        store(work, down + j * WIDTH, -np.inf)
     for i in range(len(first)):
-        peak = lanes.full(-np.inf)
+        own, one, two = load(work, left + i * WIDTH), lanes.full(-np.inf), lanes.full(-np.inf)
         for j in range(len(second)):
-            peak = lanes.maximum(load(work, right + j * WIDTH) + exponents[i, j], peak)
-        store(work, peaks + i * WIDTH, peak + load(work, left + i * WIDTH))
+            term = load(work, right + j * WIDTH) + own + exponents[i, j]
+            # Two running maxima take turns, so that neither waits for itself.
+            one, two = two, lanes.maximum(term, one)
+            store(work, down + j * WIDTH, lanes.maximum(term, load(work, down + j * WIDTH)))
+        store(work, peaks + i * WIDTH, lanes.maximum(one, two))
         top = lanes.maximum(load(work, peaks + i * WIDTH), top)
+    low, high = len(second), 0
+    for j in range(len(second)):
+        if _matters(load(work, down + j * WIDTH) - top):
+            low, high = min(low, j), j + 1
     for i in range(len(first)):
         own = load(work, left + i * WIDTH) - top
-        for j in range(len(second) * _matters(load(work, peaks + i * WIDTH) - top)):
+        for j in range(low, high * _matters(load(work, peaks + i * WIDTH) - top)):
             term = exp(lanes.maximum(own + load(work, right + j * WIDTH) + exponents[i, j], -100.0))
             store(work, terms + (i * len(second) + j) * WIDTH, term)
             summed += term
     scale = weight / summed
     for i in range(len(first)):
         across = lanes.full(0.0)
-        for j in range(len(second) * _matters(load(work, peaks + i * WIDTH) - top)):
+        for j in range(low, high * _matters(load(work, peaks + i * WIDTH) - top)):
             both = load(work, terms + (i * len(second) + j) * WIDTH) * scale
             accumulate(counts, (i * len(second) + j) * WIDTH, both)
             _share(work, shares, second, j, both)
@@ -262,7 +282,7 @@ def _sum_whole(
 
 @inlined
 def _matters(log_share: Any) -> bool:
-    return total(lanes.maximum(log_share + 30.0, 0.0)) != 0
+    return total(lanes.maximum(log_share + 22.0, 0.0)) != 0
 
 
 @inlined

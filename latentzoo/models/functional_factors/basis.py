@@ -10,8 +10,9 @@ import pandas as pd
 
 from latentzoo.core.records import Draws, points, thin
 from latentzoo.models.functional_factors import links
-from latentzoo.models.functional_factors.design import Design
+from latentzoo.models.functional_factors.design import FIRST_FREQUENCY, Design
 from latentzoo.models.functional_factors.starts import rough_coef
+from latentzoo.numerics.pairwise import standardised
 from latentzoo.numerics.standardise import standardise_draws
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 MOST_OMITTED = 0.2
 USUAL_OMITTED = 0.02
 CHANCE_CELLS = 24
+# The first basis is for gentle bends. A link that turns back needs a finer one, to be unsure enough beyond the data.
+MOST_CURVATURE = 0.8
 # The highest frequency grows by this factor, up to a limit, for a link of one, two and three inputs.
 FINER = (1.78, 1.4, 1.2)
 MOST_FREQUENCY = (16.0, 5.5, 3.2)
@@ -47,11 +50,22 @@ def use(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Dra
     return np.maximum(np.median(gains, axis=0), 0), np.median(reach, axis=0)
 
 
+def _curvature(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws) -> np.ndarray:
+    """The share of each channel's variance that lies in its link, and that no line in the factors explains."""
+    series, point = design.series(model, data), points(thin(draws, 1))[0]
+    point = {"coef_raw": rough_coef(series)} | point | {"paths": standardised(point["paths"])}
+    point = links.fit_weights(design, point, series, links.taps(model.noise_floor, point, series))
+    fitted, paths = links.evaluate(design, point, point["paths"]), point["paths"]
+    return np.var(fitted - paths @ np.linalg.lstsq(paths, fitted)[0], axis=0)
+
+
 def revise(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: Draws, margin: float) -> Design | None:
     (omitted, reaches), frequencies, boundaries = use(model, design, data, draws), [], []
+    curvature = _curvature(model, design, data, draws)
     for group, reach in zip(design.groups, reaches.tolist()):
         own, basis = margin * omitted[group.channels], group.basis
         is_coarse = own.max() > MOST_OMITTED or own.mean() > max(USUAL_OMITTED, CHANCE_CELLS / (len(own) * len(data)))
+        is_coarse |= basis.frequency == FIRST_FREQUENCY and margin * curvature[group.channels].max() > MOST_CURVATURE
         finer = min(basis.frequency * FINER[basis.inputs - 1], MOST_FREQUENCY[basis.inputs - 1])
         frequencies.append(finer if is_coarse else basis.frequency)
         is_cramped = reach + margin * LEAST_ROOM > basis.boundary

@@ -94,8 +94,7 @@ def sorted_rows(design: Design, data: pd.DataFrame, weights: np.ndarray | None =
     if not len(design.nodes):
         rows, place = sort_rows(values, design.regressors(data), weights)
         return mixture.in_blocks(rows, design.block), place
-    rows, place = sort_rows(values, values[:, :0], weights)
-    return nodes.in_lanes(rows), place
+    return nodes.in_lanes(values, weights)
 
 
 def _held_rotation(design: Design, rows: int, point: Point) -> Any:

@@ -15,6 +15,7 @@ from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import collapsed, structure
 from latentzoo.models.multivariate_measurement.cross_moments import across_blocks
 from latentzoo.models.multivariate_measurement.design import Design
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -36,24 +37,32 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
         errors = rng.standard_normal(values.shape) @ np.linalg.cholesky(mixed.covariance).T
         return scaling.restore(structure.signal(design, point, factors) + covariates @ point["coef_raw"] + errors)
 
-    def whitened(cells: np.ndarray, point: Point, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The part of each column that the others do not predict, and its expected cross-products."""
+    def whitened(cells: np.ndarray, point: Point, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The part of each column that the others do not predict, its expected cross-products, and its scale."""
         loading, related = structure.unit_loadings(design, point), structure.factor_correlation(design, point)
         covariance = loading @ related @ loading.T + structure.error_covariance(design, point)
         precision = patterns.precisions(covariance)[0]
         expected = np.tensordot(np.bincount(patterns.pattern, weights), precision, 1) / len(cells)
         left, sd = scaling.standardise(cells) - covariates @ point["coef_raw"], np.sqrt(np.diag(expected))
         centered = np.nan_to_num(left - weights @ np.nan_to_num(left) / (weights @ ~np.isnan(left)))
-        return patterns.apply(precision, centered) / sd, expected / np.outer(sd, sd)
+        return patterns.apply(precision, centered) / sd, expected / np.outer(sd, sd), sd
 
     def covariances(cells: np.ndarray, point: Point, weights: np.ndarray = everyone) -> np.ndarray:
-        scores, expected = whitened(cells, point, weights)
+        scores, expected, _ = whitened(cells, point, weights)
         return (scores.T * weights @ scores / len(scores) - expected)[*pairs.T]
 
     def third_moments(cells: np.ndarray, point: Point, weights: np.ndarray = everyone) -> np.ndarray:
         scores = whitened(cells, point, weights)[0]
         products = [scores.T * (own * weights) @ scores for own in scores.T[: triples[:, 0].max() + 1]]
         return np.array(products)[*triples.T] / len(scores)
+
+    def dependence(cells: np.ndarray, point: Point, weights: np.ndarray = everyone) -> np.ndarray:
+        """About each pair's correlation. If it is not zero, the directions of their skews are not at right angles."""
+        scores, _, sd = whitened(cells, point, weights)
+        factors, skew = scores * sd @ point["loading_raw"], structure.factor_law(design, point).skew()
+        leaning = skew[:, None] * ((factors**2).T * weights @ factors) / len(factors)
+        direction = np.outer(point["direction"], point["direction"])
+        return above_diagonal(-2 * direction * (leaning + leaning.T) / (np.add.outer(skew**2, skew**2) + 0.1))
 
     def regrouped(flagged: np.ndarray, _: np.ndarray) -> MultivariateMeasurement | None:
         """One of the worst pair joins the other's block. Many pairs point at the factors instead."""
@@ -86,6 +95,16 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
             remedy=lambda *_: model.enlarged(len(design.factors)),
         ),
     ]
+    if len(design.factors) > 1 and design.identified.all() and not (design.correlated or len(design.nodes)):
+        advice = "These factors correlate, so each one's loadings are mixed with the other's."
+        remedy = model.amended(correlated=True, n_factors=len(design.factors)) or model.amended(
+            n_factors=len(design.factors) - 1
+        )
+        discrepancies.append(
+            Discrepancy(
+                "independent factors", pair_labels(design.factors), dependence, 0.12, advice, remedy=lambda *_: remedy
+            )
+        )
     offset = ~np.isnan(values) @ np.log(scaling.scale)
     return Predictive(
         scaling.names,
