@@ -49,6 +49,7 @@ def _calibrate(name, model, data):
         "quantities": len(table),
         "least familywise p": f"{table['p_value'].min():.2g}",
         "mean coverage": f"{table['coverage'].mean():.1%}",
+        "of the log-likelihood": "" if found.by_coverage else f"{table['coverage']['log-likelihood']:.1%}",
         "failed, not converged": f"{found.failed}, {found.unconverged}",
         "passes": found.ok,
     }

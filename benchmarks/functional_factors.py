@@ -16,6 +16,8 @@ from benchmarks import harness
 from benchmarks.harness import markdown
 
 CASES = {"not monotone": ({}, 10), "not monotone, with drift": ({"drift": 0.3}, 5), "monotone": ({"monotone": True}, 2)}
+# The peers are slow, and take only the first data sets.
+PEERED = 2
 
 
 def _held_out(settings, seed):
@@ -64,6 +66,7 @@ def recovery():
                 "links": name,
                 "converged, with rank correlation 0.98": harness.rate(table["recovered"]),
                 "least rank correlation": f"{table['correlation'].min():.3f}",
+                "their mean squared error": f"{table['latentzoo'].mean():.4f}",
                 "held-out cells covered": harness.pooled_rate(table["coverage"]),
             }
         )
@@ -76,10 +79,10 @@ def accuracy():
     columns = {}
     for name, (settings, count) in CASES.items():
         ours = harness.study(f"functional-{name}", partial(_ours, settings), count)[["latentzoo"]]
-        peers = harness.study(f"functional-peers-{name}", partial(_peers, settings), count).drop(
+        peers = harness.study(f"functional-peers-{name}", partial(_peers, settings), PEERED).drop(
             columns=["seed", "error"]
         )
-        columns[f"{name} ({peers.count().min()} data sets)"] = ours.join(peers).agg(
+        columns[f"{name} ({peers.count().min()} data sets)"] = peers.join(ours).agg(
             lambda x: f"{x.mean():.4f}, {x.median():.4f}"
         )
     return markdown(pd.DataFrame(columns).reset_index(names="mean, median"))

@@ -56,7 +56,14 @@ def test_the_generative_walk_gives_the_same_posterior():
     simulation = lz.simulate("ideal-point", n=12, items=12, periods=3, seed=2)
     fit, story = lz.fit(simulation.model, simulation.data, seed=1), simulation.model.build(simulation.data)
     trace = pm.sample(
-        400, tune=300, chains=2, model=story, random_seed=1, progressbar=False, compute_convergence_checks=False
+        400,
+        tune=300,
+        chains=2,
+        cores=1,
+        model=story,
+        random_seed=1,
+        progressbar=False,
+        compute_convergence_checks=False,
     )
     theirs, ours = trace.posterior["trait_raw"].to_numpy().reshape(800, -1), fit.result.values("trait")
     theirs = theirs * np.sign(theirs @ ours.mean(axis=0))[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import batched, lanes
 from latentzoo.numerics.batched import BLOCK, add_block, at
-from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
+from latentzoo.numerics.lanes import WIDTH, load, store
 from latentzoo.numerics.special import LOG_2PI, exp, log
 
 # So many rows of innovations stay in the fastest cache.
@@ -112,7 +112,7 @@ def gradient(
                 column = lanes.full(regressors[t, a]) if a < size else load(values, t * WIDTH)
                 d_log_carried += (d_after - d_new) * (column - new)
                 store(d_means, a * WIDTH, (d_after - d_new) * carried)
-                accumulate(d_regressors, t * stride + a * WIDTH, d_new)
+                d_regressors[t, a] += lanes.total(d_new)
             d_total = ((square * 0.5 - d_gain * unknown) * weight - 0.5) * weight
             d_unknown = d_left * (1.0 - gain) + d_gain * weight + d_total
             d_white, d_drift = d_white + d_total, d_drift + d_unknown * (1.0 - carried * carried)

@@ -88,7 +88,7 @@ def group_likelihood(
         for a in range(size):
             regressors[t, a] = basis[a, t] if a < functions else data.covariates[a - functions, t]
     value, columns = 0.0, filtered.innovations.shape[1]
-    d_regressors, own = batched.zeros(width, columns, WIDTH), np.ones((3 + size + 1, WIDTH))
+    d_regressors, own = np.zeros((width, columns)), np.ones((3 + size + 1, WIDTH))
     for batch in range(data.batch_edges[g], data.batch_edges[g + 1]):
         first = data.channel_edges[g] + (batch - data.batch_edges[g]) * WIDTH
         count, place = (
@@ -140,7 +140,7 @@ def group_likelihood(
     d_basis = np.empty((functions, width))
     for t in range(width):
         for a in range(functions):
-            d_basis[a, t] = lanes.total(load(d_regressors, at(d_regressors, t, a)))
+            d_basis[a, t] = d_regressors[t, a]
     return value, d_basis
 
 
