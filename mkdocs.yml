@@ -37,5 +37,7 @@ nav:
       - case-studies/4-five-factors.md
       - case-studies/5-causal-effects.md
       - case-studies/6-adapting-a-model.md
+      - case-studies/7-comparing-groups.md
+      - case-studies/8-a-court-over-time.md
   - Evidence: [speed.md, accuracy.md, gallery.md]
   - Reference: [api.md, architecture.md]

@@ -3,9 +3,7 @@
 import shutil
 import subprocess
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -98,21 +96,3 @@ def gradient():
             {"times": f"{n:,}", "ms a gradient": f"{1e3 * seconds:.2f}", "µs for each time": f"{1e6 * seconds / n:.2f}"}
         )
     return markdown(rows)
-
-
-def _at_size(n):
-    sensors = lz.simulate("functional-factors", n=n, channels=50, seed=1)
-    fit, seconds = harness.timed(harness.quiet_fit, sensors.model, sensors.data, 1, draws=50, chains=2, cores=2)
-    gradient = harness.gradient_seconds(fit)
-    return {
-        "times": f"{n:,}",
-        "ms a gradient": f"{1000 * gradient:.2f}",
-        "seconds, 2 x 50 draws": f"{seconds:.0f}",
-        "peak MB": f"{harness.peak_megabytes():.0f}",
-        "least rank correlation": f"{_least_correlation(fit, sensors):.3f}",
-    }
-
-
-def scaling():
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        return markdown(pool.map(_at_size, (500, 1500, 5000)))

@@ -20,11 +20,6 @@ from latentzoo.models.grouped_outcomes.starts import start
 
 NAMES = ["domain_effect", "total_effect", "loading", "sigma"]
 AS_IN_STAN = {"direct_effect": lz.Prior("Normal")}
-DENTAL = {
-    "inflammation": ["V5..BOP", "V5.GE", "V5.Pl.I", "V5.Calc.I"],
-    "pocket": ["V5.PD.avg", "V5..PD.4", "V5..PD.5"],
-    "attachment": ["V5.CAL.avg", "V5..CAL.2", "V5..CAL.3"],
-}
 
 
 def _stan_program():
@@ -98,35 +93,6 @@ def speed():
         }
         tables.append(f"{n:,} rows:\n\n{harness.speed_table(runs)}")
     return "\n\n".join(tables)
-
-
-def sizes():
-    trial = lz.GroupedOutcomes(
-        DENTAL | {"birth": ["Birthweight", "GA.at.outcome"]},
-        exposure="Group",
-        covariates=["Clinic"],
-        baseline={name: name.replace("V5", "BL") for names in DENTAL.values() for name in names},
-        id="PID",
-    )
-    cases = {"periodontal trial": (trial, lz.datasets.load("periodontal"))}
-    for n, missing in [(50, 0), (500, 0), (20_000, 0), (200_000, 0), (500, 0.1)]:
-        study = lz.simulate("grouped-outcomes", n=n, missing=float(missing), seed=11)
-        cases[f"{n:,} rows" + (f", {missing:.0%} missing" if missing else "")] = study.model, study.data
-    lz.fit(study.model, study.data, method="laplace", draws=10)
-    rows = []
-    for name, (model, data) in cases.items():
-        fit, seconds = harness.timed(lz.fit, model, data, seed=1)
-        rows.append(
-            {
-                "": name,
-                "converged": fit.converged,
-                "draws a chain": fit.idata.posterior.sizes["draw"],
-                "seconds": f"{seconds:.1f}",
-                "gradients a draw": f"{fit.idata.sample_stats['n_steps'].mean():.1f}",
-                "µs a gradient": f"{1e6 * harness.gradient_seconds(fit):.0f}",
-            }
-        )
-    return markdown(rows)
 
 
 def _trial(seed):

@@ -129,7 +129,7 @@ def plain_pymc(model, data, extract, names):
     import nutpie
 
     compiled, runs = _compiled(model, data, names), []
-    for seed in SEEDS:
+    for seed in SEEDS[:1]:
         with threadpool_limits(1):
             trace, seconds = timed(
                 nutpie.sample, compiled, chains=CHAINS, seed=seed, progress_bar=False, save_warmup=False

@@ -6,10 +6,12 @@
 # slides to show that its slope is too small, by how much, and what to do instead.
 
 # %%
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
-from teaching import DRAWS, interval, panels, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, follow, interval, panels, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 
@@ -216,13 +218,21 @@ show(vote.answer(), vote.plot("slope"), vote.table("items")[["answers", "discrim
 show(verdict(vote), vote.plot("predictive"))
 
 # %% [markdown]
+# Each problem comes with a `remedy`: the model that allows for it. `follow` fits the first one, checks that fit, and
+# goes on while problems are left.
+
+# %%
+sound = follow(vote, cces)
+
+# %% [markdown]
 # ## Conclusion and limits
 
 # %% tags=["hide"]
 slopes = vote.table("slopes")["mean"]
 show(
     f"With only four items, the score understates the slope by {1 - slopes['naive'] / slopes['joint']:.0%}: "
-    f"{slopes['naive']:.2f} against {slopes['joint']:.2f}. All {len(cces):,} respondents do nothing to mend that.",
+    f"{slopes['naive']:.2f} against {slopes['joint']:.2f}. All {len(cces):,} respondents do nothing to mend that. "
+    f"After the remedies the slope is {interval(sound.summary().loc['slope'])}.",
     f"*Data: {cces.attrs['credit']}*",
 )
 
@@ -236,3 +246,32 @@ show(
 # 1. How many items does the naive slope need to come within 2% of the truth? Predict it from `r`, then simulate.
 # 2. Add `covariates=["collegeed", "female"]` to the election model. Why must the trait be regressed on them too?
 # 3. Drop `fearraces` and refit. Which of the slope and the checks changes more, and why?
+#
+# ## Worked answers
+#
+# **1.** The naive slope is the truth times the root of the score's reliability, so we need a reliability of `0.98²`.
+# The Spearman-Brown formula gives that of 30 items from `r`, and then the length that is needed.
+
+# %%
+thirty = lz.simulate("ideal-point", n=size(20_000, 500), items=30, seed=1).data
+r = lz.split_half(thirty, ["q*"], "y", anchor="q1", bootstrap=0, seed=1).splits["r"].median()
+needed = round(15 * (1 - r) / r * 0.98**2 / (1 - 0.98**2))
+long = lz.simulate("ideal-point", n=size(20_000, 500), items=needed, seed=1).data
+naive = lz.split_half(long, ["q*"], "y", anchor="q1", bootstrap=0, seed=1).summary().loc["naive", "estimate"]
+show(f"With {needed} items the naive slope is {naive / 0.4:.1%} of the truth.")
+
+# %% [markdown]
+# **2.** Education goes with the attitude. A model in which it did not would have only the covariate's own coefficient
+# to carry that link, and would misplace each person's trait. Here the trait's regression is `trait_coef`.
+
+# %%
+adjusted = lz.fit(replace(attitudes, covariates=["collegeed", "female"]), cces, seed=1, draws=DRAWS)
+show(adjusted.summary().filter(regex="^slope|coef", axis=0)[["mean", "lower", "upper"]])
+
+# %% [markdown]
+# **3.** That item says least about the trait, so the slope moves little. But it is in the pairs that the checks name,
+# and three items leave fewer pairs to test.
+
+# %%
+fewer = lz.fit(replace(attitudes, items=["whiteadv", "racerare", "angryracism"]), cces, seed=1, draws=DRAWS)
+show(f"The slope is {interval(fewer.summary().loc['slope'])}. {verdict(fewer)}")

@@ -6,10 +6,11 @@
 
 # %%
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from teaching import DRAWS, interval, panels, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, follow, interval, panels, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 
@@ -22,8 +23,8 @@ import latentzoo as lz
 
 
 # %%
-def small_study(seed):
-    study = lz.simulate("grouped-outcomes", n=100, seed=seed)
+def small_study(seed, **settings):
+    study = lz.simulate("grouped-outcomes", n=100, seed=seed, **settings)
     fit, truth = lz.fit(study.model, study.data, seed=seed, draws=DRAWS), study.truth["total_effect"][0]
     tables = {"separate": fit.table("separate"), "grouped": fit.table("effects").query("kind == 'total'")}
     found = {}
@@ -149,10 +150,16 @@ show(comparison.round().astype(int))
 show(verdict(fit), fit.plot("residual_correlations"))
 
 # %% [markdown]
+# A problem comes with a `remedy`: the model that allows for it. `follow` fits those in turn, while any is left.
+
+# %%
+sound = follow(fit, trial)
+
+# %% [markdown]
 # ## Conclusion and limits
 
 # %% tags=["hide"]
-totals = fit.table("effects").query("kind == 'total' and predictor.str.startswith('Group')").set_index("target")
+totals = sound.table("effects").query("kind == 'total' and predictor.str.startswith('Group')").set_index("target")
 separate = fit.table("separate").query("predictor.str.startswith('Group')").set_index("outcome")
 weight, narrower = totals.loc["Birthweight"], (totals["sd"] / separate["sd"]).median()
 show(
@@ -174,3 +181,29 @@ show(
 # 1. Rerun the small studies with `direct_sd=0.3` in the simulation. What happens to the gain?
 # 2. Fit 80 randomly chosen women. Do the grouped and the separate intervals differ more than they do above?
 # 3. Merge `pocket` and `attachment` into one domain. What do `lz.compare` and the residual correlations say?
+#
+# ## Worked answers
+#
+# **1.** Outcomes that respond in their own ways have less to tell each other. The model learns that, and pools less.
+
+# %%
+unlike = lz.run_study(partial(small_study, direct_sd=0.3), size(15, 1), seed=1).table
+show(pd.DataFrame({name: pd.DataFrame(list(unlike[name])).mean() for name in ("separate", "grouped")}))
+
+# %% [markdown]
+# **2.** With few rows each separate regression is noisy, so there is more to gain from the other outcomes.
+
+# %%
+few = lz.fit(model, trial.sample(80, random_state=1), seed=1, draws=DRAWS)
+pooled, alone = (few.table(name).query("predictor.str.startswith('Group')") for name in ("effects", "separate"))
+widths = pooled.query("kind == 'total'")["sd"].to_numpy() / alone["sd"]
+show(f"The grouped intervals have a median of {widths.median():.2f} times the width of the separate ones.")
+
+# %% [markdown]
+# **3.** The measures of attachment share much that those of pockets lack. With one domain for both, that is left over.
+
+# %%
+domains = {name: own for name, own in model.domains.items() if name != "attachment"}
+domains["pocket"] = dental["pocket"] + dental["attachment"]
+merged = lz.fit(replace(model, domains=domains), trial, seed=1, draws=DRAWS)
+show(lz.compare({"four domains": fit, "merged": merged}).round().astype(int), merged.plot("residual_correlations"))

@@ -5,10 +5,12 @@
 # that we can, if we know which process drives which channel.
 
 # %%
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
-from teaching import DRAWS, panels, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, follow, panels, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 from latentzoo.identification import identified_factors
@@ -167,6 +169,12 @@ show(figure)
 show(verdict(june), june.plot("predictive"))
 
 # %% [markdown]
+# A problem comes with a `remedy`: the model that allows for it. `follow` fits those in turn, while any is left.
+
+# %%
+sound = follow(june, weather)
+
+# %% [markdown]
 # ## Conclusion and limits
 
 # %% tags=["hide"]
@@ -186,4 +194,42 @@ show(
 #
 # 1. Move one channel of the simulation to the wrong factor, and refit. Which checks notice?
 # 2. Blank a day of `humid_JFK`, refit, and compare `predict()` with what you removed. Do the intervals cover it?
-# 3. Fit the weather with `link="index"`, and use `lz.compare`. Is humidity a curve of one mixture of the two factors?
+# 3. Forecast a day. What does `season` add?
+#
+# ## Worked answers
+#
+# **1.** The channel's new factor cannot explain it, so its drift takes nearly all of it.
+
+# %%
+factors = {
+    "f1": [name for name in sensors.model.factors["f1"] if name != own[0]],
+    "f2": [*sensors.model.factors["f2"], own[0]],
+}
+show(verdict(lz.fit(replace(sensors.model, factors=factors), sensors.data, seed=1, draws=DRAWS)))
+
+# %% [markdown]
+# **2.** The other airports give the weather that all share. What is JFK's own, the band must allow for.
+
+# %%
+day = weather.index[size(slice(200, 224), slice(20, 30))]
+holed = lz.fit(model, weather.assign(humid_JFK=weather["humid_JFK"].drop(day)), seed=1, draws=DRAWS)
+filled, removed = holed.predict().loc[day], weather.loc[day, "humid_JFK"]
+covered = removed.between(filled["humid_JFK_lower"], filled["humid_JFK_upper"])
+show(f"The intervals cover {covered.sum()} of {len(day)} hours. Neighbouring hours are missed or covered together.")
+
+# %% [markdown]
+# **3.** Without it a forecast falls back to the mean within hours. With it, the next afternoon is warm again.
+
+# %%
+fits = {"with a daily cycle": june, "without": lz.fit(replace(model, season=()), weather, seed=1, draws=DRAWS)}
+
+# %% tags=["hide"]
+figure, axes = panels()
+axes.plot(range(-47, 1), weather["temp_EWR"].tail(48).reindex(range(len(weather) - 48, len(weather))), ".", color="0.3")
+for name, each in fits.items():
+    ahead = each.forecast(24)
+    axes.fill_between(range(1, 25), ahead["temp_EWR_lower"], ahead["temp_EWR_upper"], alpha=0.2)
+    axes.plot(range(1, 25), ahead["temp_EWR"], label=name)
+axes.set(xlabel="hours after the last reading", ylabel="temperature at Newark (°F)")
+axes.legend(loc="upper left")
+show(figure)

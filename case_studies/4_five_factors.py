@@ -5,10 +5,12 @@
 # analysis cannot say which five. Hu shows that skewness can.
 
 # %%
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.stats import special_ortho_group
-from teaching import DRAWS, interval, panels, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, follow, interval, panels, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 from latentzoo.identification import align, congruence, most_factors
@@ -208,4 +210,38 @@ show(
 #
 # 1. Simulate with `sources="laplace"`, which is far from Gaussian but has no skew. What is reported, and why?
 # 2. Add one shared normal error to `a1` and `b2`. How large must it be before a check fails?
-# 3. Simulate three factors with `correlation=0.4`. Fit them with and without `correlated=True`, and compare the errors.
+# 3. Simulate two factors with `correlation=0.4`, and fit them as independent. Follow the checks to a sound fit.
+#
+# ## Worked answers
+#
+# **1.** Third moments see only skew. The factors' directions are then unknown, and so no loadings are reported.
+
+# %%
+even = lz.simulate("multivariate-measurement", n=len(data), factors=2, sources="laplace", seed=1)
+show(lz.fit(even.model, even.data, seed=1, draws=DRAWS).answer())
+
+# %% [markdown]
+# **2.** Each column's own error has an sd of 0.5.
+
+# %%
+two, rows = lz.simulate("multivariate-measurement", n=len(data), factors=2, seed=1), []
+for sd in size([0.1, 0.2, 0.3], [0.3]):
+    shared = np.random.default_rng(1).normal(0, sd, len(data))
+    tied = lz.fit(
+        two.model, two.data.assign(a1=two.data["a1"] + shared, b2=two.data["b2"] + shared), seed=1, draws=DRAWS
+    )
+    rows.append([sd, tied.check()["errors across blocks"].verdict, tied.check()["errors across blocks"].shift])
+show(pd.DataFrame(rows, columns=["sd of the shared error", "verdict", "shift, in sds"]))
+
+# %% [markdown]
+# **3.** The covariances fit either way. But the directions of the two skews are no longer at right angles.
+
+# %%
+related = lz.simulate("multivariate-measurement", n=len(data), factors=2, correlation=0.4, seed=1)
+wrong = lz.fit(replace(related.model, correlated=False), related.data, seed=1, draws=DRAWS)
+show(verdict(wrong))
+right = follow(wrong, related.data)
+errors = [
+    np.sqrt(np.mean(x.model.errors(x.result, related.truth)["loading"].mean(axis=0) ** 2)) for x in (wrong, right)
+]
+show("The loadings' root mean square error falls from {:.3f} to {:.3f}.".format(*errors))

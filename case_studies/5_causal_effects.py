@@ -5,9 +5,11 @@
 # on causal discovery to ask which effects survive hidden causes and measurement error, when noise is not Gaussian.
 
 # %%
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
-from teaching import DRAWS, interval, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, follow, interval, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 
@@ -140,6 +142,17 @@ show(verdict(card), card.check()["weak identification"].message)
 show("> " + lz.discover(men, observed=["nearc4", "educ", "lwage"], covariates=covariates, seed=1).answer())
 
 # %% [markdown]
+# A graph that leaves out more can be refuted. Many of the men also took an IQ test. Suppose that what it measures
+# raised wages only by keeping them in school. The check objects, and its `remedy` is the graph that fits best, which
+# `follow` fits.
+
+# %%
+chain = lz.CausalGraph(["IQ", "educ", "lwage"], edges=["IQ -> educ -> lwage"], covariates=covariates)
+refuted = lz.fit(chain, men, seed=1, draws=DRAWS)
+show(refuted.answer(), verdict(refuted))
+sound = follow(refuted, men)
+
+# %% [markdown]
 # ## Conclusion and limits
 
 # %% tags=["hide"]
@@ -161,3 +174,31 @@ show(
 # 1. Add `nearc4 -> lwage` to Card's graph. What does `identification()` say, and what does the fit say?
 # 2. Run `lz.discover` on the instrument graph with 1,000, 5,000 and 20,000 rows. When does the true graph lead?
 # 3. Fit the mismeasured data with `y2` declared as observed. How wrong is the effect, and does a check notice?
+#
+# ## Worked answers
+#
+# **1.** A college nearby is then no instrument, and covariances no longer identify the effect. Only the shapes of the
+# noises could, and the checks say whether these data have them.
+
+# %%
+leaky = replace(model, edges=[*model.edges, "nearc4 -> lwage"])
+show(leaky.identification().query("kind == 'direct'")[["cause", "effect", "identified", "by_covariances"]])
+doubtful = lz.fit(leaky, men, seed=1, draws=DRAWS)
+show(doubtful.answer(), verdict(doubtful))
+
+# %% [markdown]
+# **2.** Fourth cumulants are noisy, so with few rows a simpler graph fits as well.
+
+# %%
+for n in size([1000, 5000, 20_000], [1000]):
+    drawn = lz.simulate("causal-graph", graph="instrument", n=n, seed=1).data
+    show(f"**{n:,} rows.** {lz.discover(drawn, observed=['y1', 'y2', 'y3'], max_hidden=1, seed=1).answer()}")
+
+# %% [markdown]
+# **3.** The error shrinks the effect. It also leaves `y1` and `y3` related given `y2`, which the graph forbids.
+
+# %%
+noisy = studies["mismeasured"]
+naive = lz.fit(lz.CausalGraph(["y1", "y2", "y3"], edges=noisy.model.edges), noisy.data, seed=1, draws=DRAWS)
+found = interval(naive.summary().loc["direct_effect[y2 -> y3]"])
+show(f"The truth is {noisy.truth['direct_effect'][-1]:.2f}, and the estimate {found}. {verdict(naive)}")

@@ -5,12 +5,14 @@
 # groups. But each is a plain PyMC model, so we can add one.
 
 # %%
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from teaching import DRAWS, interval, panels, pymc_outline, show, size
+from teaching import DRAWS, interval, panels, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 
@@ -201,6 +203,44 @@ show(
 #
 # ## Exercises
 #
-# 1. Fit the simulation with `covariates=["region"]` and `levels={"region": list(range(20))}`. What changes?
+# 1. Fit the simulation with `covariates=["region"]` and `levels={"region": []}`. What changes?
 # 2. Let the slope vary by group too. What prior does its sd need?
 # 3. Simulate regions that differ in their mean trait. Is the slope still right, and which check would tell you?
+#
+# ## Worked answers
+#
+# **1.** The slope is mended just as well, and much sooner. But each region is estimated by itself, so there is no
+# `group_sd`, and nothing to say about a new region.
+
+# %%
+by_region = replace(stock.model, covariates=["region"], levels={"region": []})
+show(f"The slope is {interval(lz.fit(by_region, data, seed=1, draws=DRAWS).summary().loc['slope'])}.")
+
+# %% [markdown]
+# **2.** One that allows an sd of zero, and is small beside the slope itself. Twenty groups tell little about an sd, so
+# a wide prior would show in the result. Here the slopes are in truth all alike.
+
+# %%
+with items.build(data) as varying:
+    slopes = pm.Normal("slope_raw", 0, 1) + pm.HalfNormal("slope_sd", 0.25) * pm.ZeroSumNormal("slope_z", shape=20)
+    levels = pm.Normal("intercept", 0, 1) + pm.HalfNormal("group_sd", 0.5) * pm.ZeroSumNormal("group_z", shape=20)
+    probit = levels[region] + slopes[region] * varying["trait_raw"]
+    pm.Bernoulli("outcome", pm.math.invprobit(probit.clip(-7, 7)), observed=data["y"].to_numpy(int))
+slope_sd = sample(varying)["posterior"]["slope_sd"]
+show(f"The slopes' sd is below {slope_sd.quantile(0.95):.2f} with a chance of 95%.")
+
+# %% [markdown]
+# **3.** If a region's mean trait goes with its effect on the outcome, the stock model credits the trait with both. No
+# check can tell, since the model has never heard of regions. Naming them as a covariate mends it, because the trait is
+# regressed on them too.
+
+# %%
+trait = (rng.standard_normal(len(region)) + region_effect[region]) / np.hypot(1, region_effect[region].std())
+propensity = np.outer(trait, survey.truth["discrimination"]) + survey.truth["item_intercept"]
+sorted_ = pd.DataFrame(propensity + rng.standard_normal(propensity.shape) > 0, columns=survey.model.items)
+sorted_ = sorted_.assign(region=region, y=0.8 * trait + region_effect[region] + rng.standard_normal(len(region)) > 0)
+blind, aware = (lz.fit(own, sorted_, seed=1, draws=DRAWS) for own in (stock.model, by_region))
+show(
+    f"Without the regions the slope is {interval(blind.summary().loc['slope'])}. {verdict(blind)}",
+    f"With them it is {interval(aware.summary().loc['slope'])}.",
+)

@@ -1,7 +1,7 @@
 """Run the case studies as notebooks, and write their pages to docs/case-studies.
 
-uv run --group docs python case_studies            all six
-uv run --group docs python case_studies sensors    those whose name has this word
+uv run --group docs python case_studies            all of them
+uv run --group docs python case_studies hidden     those whose name has this word
 """
 
 import re

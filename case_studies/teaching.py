@@ -68,11 +68,22 @@ def interval(row):
 
 
 def verdict(fit):
-    """How the chains went, and every check that fails."""
+    """How the chains went, every problem, and the names of the notes."""
     checks = fit.check()
-    failed = [f"- **{finding.name}:** {finding.message}" for finding in checks.problems]
+    failed = [f"- **{finding.name}:** {finding.message.split(' In a model file')[0]}" for finding in checks.problems]
     opening = f"{checks['convergence'].message} " if fit.converged else ""
-    return "\n".join([opening + ("These checks fail:\n" if failed else "Every check passes."), *failed])
+    if checks.notes:
+        opening += f"Notes, which leave the answer standing: {', '.join(f'`{x.name}`' for x in checks.notes)}. "
+    return "\n".join([opening + ("These are problems:\n" if failed else "No check finds a problem."), *failed])
+
+
+def follow(fit, data):
+    """Fit the remedy of the first problem that has one, and so on, three times at most. Returns the last fit."""
+    for _ in range(size(3, 1)):
+        if finding := next((finding for finding in fit.check().problems if finding.remedy), None):
+            fit = lz.fit(finding.remedy, data, seed=1, draws=DRAWS)
+            show(f"**With the remedy for `{finding.name}`.** {fit.answer()}", verdict(fit))
+    return fit
 
 
 def pymc_outline(story):

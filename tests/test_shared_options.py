@@ -104,5 +104,5 @@ def test_the_collapsed_form_can_be_extended_and_sampled(fitted):
     survey, fit = fitted("ideal-point")
     with survey.model.build(survey.data, collapsed=True) as story:
         pm.Deterministic("size", abs(story["slope_raw"][0]) * fit.design.outcome.scale)
-        size = pm.sample(300, tune=300, chains=2, random_seed=1, progressbar=False).posterior["size"]
+        size = pm.sample(300, tune=300, chains=2, cores=1, random_seed=1, progressbar=False).posterior["size"]
     assert size.mean() == pytest.approx(fit.summary().loc["slope", "mean"], abs=fit.summary().loc["slope", "sd"] / 3)

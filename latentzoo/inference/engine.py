@@ -82,7 +82,7 @@ def run(model: Model, data: pd.DataFrame, settings: Settings, design: Any = None
         runs = [replace(engine, model=part, settings=each).fit(own, revise) for part, own in parts]
         size = sum(x[0].size for run in runs for x in run.result.draws.values())
         longest = max(run.result.posterior.sizes["draw"] for run in runs)
-        draws = settings.draws or min(longest, MOST_VALUES // (settings.chains * size))
+        draws = settings.draws or min(longest, MOST_DRAWS, MOST_VALUES // (settings.chains * size))
         return joined(model, design, runs, draws, settings.seed, settings.effort, spread)
 
 

@@ -44,7 +44,7 @@ def fit(
         model: One of the models, such as `IdealPoint(...)`.
         data: A data frame, or the path of a file.
         seed: Fixes every random stage. Without one, the seed that was drawn is `fit.seed`.
-        draws: Draws a chain. By default up to 1,000 at first, and up to 8,000 if the chains need more to converge.
+        draws: Draws a chain. By default 500 or 1,000 at first, and up to 8,000 if the chains need more to converge.
         chains: How many independent chains to run.
         cores: By default all of them. The result does not depend on it.
         progress: By default, progress shows on a terminal and in a notebook.

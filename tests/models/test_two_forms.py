@@ -54,7 +54,14 @@ def test_both_forms_give_the_same_posterior(option):
     shared = [name for name, x in fit.idata.posterior.items() if name in story.named_vars and x.attrs["in_summary"]]
     assert shared
     trace = pm.sample(
-        600, tune=300, chains=2, model=story, random_seed=1, progressbar=False, compute_convergence_checks=False
+        600,
+        tune=300,
+        chains=2,
+        cores=1,
+        model=story,
+        random_seed=1,
+        progressbar=False,
+        compute_convergence_checks=False,
     )
     for name in shared:
         ours, theirs = fit.idata.posterior[name], trace.posterior[name]
