@@ -222,7 +222,7 @@ def follow(title, seed):
         "remedies": [],
     }
     found["first"] = [f"{x.name} ({x.verdict})" for x in [*checks.problems, *checks.notes]]
-    while len(found["remedies"]) < 2 and (remedy := next((x.remedy for x in checks.problems if x.remedy), None)):
+    while len(found["remedies"]) < 2 and (remedy := checks.remedy):
         found["remedies"].append(", ".join(f"`{name}`" for name in changes(fit.model, remedy)))
         fit = harness.quiet_fit(remedy, data, seed)
         checks = fit.check()

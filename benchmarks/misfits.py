@@ -101,7 +101,7 @@ def _harmful(name, seed):
     fit = harness.quiet_fit(model, data, seed)
     found = {"problem": not fit.check().ok, "before": _judged(errors(fit))}
     for _ in range(2):
-        if remedy := next((finding.remedy for finding in fit.check().problems if finding.remedy), None):
+        if remedy := fit.check().remedy:
             fit = harness.quiet_fit(remedy, data, seed)
     return found | {"after": _judged(errors(fit))}
 

@@ -218,8 +218,8 @@ show(vote.answer(), vote.plot("slope"), vote.table("items")[["answers", "discrim
 show(verdict(vote), vote.plot("predictive"))
 
 # %% [markdown]
-# Each problem comes with a `remedy`: the model that allows for it. `follow` fits the first one, checks that fit, and
-# goes on while problems are left.
+# Each problem comes with a `remedy`: the model that allows for it. `fit.check().remedy` joins them.
+# `follow` fits that, checks the new fit, and goes on while problems are left.
 
 # %%
 sound = follow(vote, cces)

@@ -60,8 +60,8 @@ show(plain.answer(), verdict(plain))
 # %% [markdown]
 # ## From the failed checks to a sound fit
 #
-# Each problem comes with a `remedy`: the model that allows for it. `follow` fits the first one, checks that fit, and
-# goes on while problems are left.
+# Each problem comes with a `remedy`: the model that allows for it. `fit.check().remedy` joins them.
+# `follow` fits that, checks the new fit, and goes on while problems are left.
 
 # %%
 sound = follow(plain, people)

@@ -78,11 +78,11 @@ def verdict(fit):
 
 
 def follow(fit, data):
-    """Fit the remedy of the first problem that has one, and so on, three times at most. Returns the last fit."""
-    for _ in range(size(3, 1)):
-        if finding := next((finding for finding in fit.check().problems if finding.remedy), None):
-            fit = lz.fit(finding.remedy, data, seed=1, draws=DRAWS)
-            show(f"**With the remedy for `{finding.name}`.** {fit.answer()}", verdict(fit))
+    """Fit the model that mends a fit's problems, and so on, three times at most. Returns the last fit."""
+    for number in range(1, 1 + size(3, 1)):
+        if remedy := fit.check().remedy:
+            fit = lz.fit(remedy, data, seed=1, draws=DRAWS)
+            show(f"**After remedy {number}.** {fit.answer()}", verdict(fit))
     return fit
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from latentzoo.core.model import Model
 from latentzoo.core.records import Finding, Result, Run
 from latentzoo.data.columns import Table
 from latentzoo.diagnostics.influence import influence
 from latentzoo.diagnostics.predictive import Comparison, compare_with_replicates
-from latentzoo.diagnostics.remedies import Assessor
+from latentzoo.diagnostics.remedies import Assessor, combined
 from latentzoo.errors import unknown
 
 
@@ -18,6 +19,8 @@ class Checks:
     """Iterate over the findings, or look one up by name."""
 
     findings: tuple[Finding, ...]
+    remedy: Model | None = None
+    """One model with the remedies of all problems, as far as they go together, or None if no problem has one."""
 
     @property
     def ok(self) -> bool:
@@ -58,7 +61,8 @@ def check(run: Run, table: Table, comparisons: Sequence[Comparison]) -> Checks:
     rows = Finding(
         "data", True, " ".join([f"Read {len(table.keep):,} rows.", *table.notes, *model.notes(result.design)])
     )
-    return Checks((*run.findings, *assessed, *untested, *_survey_design(result), influence(result, labels), rows))
+    findings = *run.findings, *assessed, *untested, *_survey_design(result), influence(result, labels), rows
+    return Checks(findings, combined(result, [x.remedy for x in findings if x.remedy and not x.ok]))
 
 
 def _recheck(result: Result, name: str) -> Finding | None:

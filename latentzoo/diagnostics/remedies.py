@@ -6,7 +6,7 @@ Both models are fitted by Laplace's method, so that its error cancels. What is r
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,13 +68,11 @@ class Move(NamedTuple):
 
 def approximate(model: Model, data: pd.DataFrame, seed: int, design: object = None) -> Result | None:
     """None if the model cannot be fitted, or has no proper mode."""
-    groups = [name for name, role in model.roles() if role == "group" and data[name].dtype == float]
-    data = data.assign(**{name: data[name].astype("category").cat.rename_categories(label) for name in groups})
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             found = run(
                 model,
-                data,
+                _with_groups(model, data),
                 Settings(seed, draws=250, progress=False, method="laplace", is_rough=True),
                 design,
                 revise=False,
@@ -146,6 +144,24 @@ class Assessor:
             shift=move.shift if move else None,
             answer=remedy.answer(fitted) if fitted else None,
         )
+
+
+def combined(result: Result, remedies: Sequence[Model]) -> Model | None:
+    """The first remedy, and the changes of each later one that touches other fields and leaves a valid model."""
+    if not remedies:
+        return None
+    found = remedies[0]
+    for remedy in remedies[1:]:
+        if not (own := changes(result.model, remedy)).keys() & changes(result.model, found).keys():
+            data = _with_groups(found, _with_groups(remedy, result.data))
+            found = found.amended(data, **{name: getattr(remedy, name) for name in own}) or found
+    return found
+
+
+def _with_groups(model: Model, data: pd.DataFrame) -> pd.DataFrame:
+    """A remedy may take a column of numbers as groups."""
+    groups = [name for name, role in model.roles() if role == "group" and data[name].dtype == float]
+    return data.assign(**{name: data[name].astype("category").cat.rename_categories(label) for name in groups})
 
 
 def spelled(model: Model, remedy: Model) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 import latentzoo as lz
 from latentzoo.core import fields
+from latentzoo.diagnostics.remedies import combined
 from latentzoo.models import registry
 
 
@@ -112,3 +113,14 @@ def test_a_correction_that_runs_off_along_a_ridge_is_a_problem():
     fit = lz.fit(lz.IdealPoint(["q*"], "y", together=sets), sharing_with_the_outcome(), seed=1, method="laplace")
     assert not fit._run.findings[-1].ok
     assert fit.summary().loc["slope", "sd"] > 0.01
+
+
+def test_the_remedies_of_two_problems_are_joined():
+    data = sharing_with_the_outcome().assign(side=np.arange(1500) % 2)
+    data["q7"] |= (data["side"] == 1) & (np.arange(1500) % 3 == 0)
+    data["y"] += 0.5 * data["side"]
+    fit = lz.fit(lz.IdealPoint(["q*"], "y", ["side"]), data, seed=1, method="laplace")
+    checks, result = fit.check(), fit.result
+    grouped = replace(checks["dif"].remedy, together=checks["item pairs"].remedy.together)
+    assert combined(result, [checks["item pairs"].remedy, checks["dif"].remedy, checks["item pairs"].remedy]) == grouped
+    assert checks.remedy.together == grouped.together

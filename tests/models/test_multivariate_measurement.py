@@ -169,3 +169,12 @@ def test_factors_that_a_block_cannot_tell_apart_are_flagged(alike, quick):
         rows = [example.model.columns.index(name) for name in example.model.blocks[block]]
         data.iloc[:, rows] += np.outer(truth["f2"], truth["loading"][rows, 0] - truth["loading"][rows, 1])
     assert quick(example.model, data).check()["identification"].ok != alike
+
+
+def test_factors_that_correlate_are_a_problem_with_a_remedy():
+    study = lz.simulate("multivariate-measurement", n=6000, factors=2, correlation=0.4, seed=1)
+    fit = lz.fit(replace(study.model, correlated=False), study.data, seed=1, method="laplace", draws=100)
+    finding = fit.check()["independent factors"]
+    assert finding.verdict == "problem"
+    assert finding.remedy.correlated
+    assert abs(fit._comparisons[-1].gap[0]) == pytest.approx(0.4, abs=0.12)

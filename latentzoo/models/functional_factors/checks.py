@@ -127,12 +127,11 @@ def _unexplained(result: Result[FunctionalFactors, Design]) -> Finding:
         f"Their own factors explain little of {poor}. They are mostly noise, or their factors follow other "
         "channels: check `factors`."
     )
-    return Finding(
-        "unexplained channels",
-        False,
-        message,
-        remedy=result.model.without(list(explained.index[explained < LEAST_EXPLAINED])),
-    )
+    remedy = result.model.without(list(explained.index[explained < LEAST_EXPLAINED]))
+    is_clear = explained[result.design.channels.names].to_numpy() >= LEAST_EXPLAINED
+    if remedy is None and (is_clear @ (1 * result.design.q)).min() >= 2:
+        return Finding.note("unexplained channels", f"{message} Each factor has two other channels that hold it.")
+    return Finding("unexplained channels", False, message, remedy=remedy)
 
 
 def _support(result: Result[FunctionalFactors, Design]) -> Finding:
