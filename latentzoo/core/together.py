@@ -67,6 +67,9 @@ class Together:
                 if name not in own and 2 * sum(frozenset((name, x)) in linked for x in own) > len(own):
                     own.append(name)
             free = [name for name in free if name not in own]
+        if len(grown + new) == 2 and set(chain(*grown, *new)) == set(names):
+            # What half of the columns share shows as an excess in the other half too, and one set mends both.
+            new = new[:-1]
         options = [grown + own for own in (new, new[:-1], [own[:2] for own in new], new[:1], [])]
         options = [own for own in options if own != old] + [[*old, list(pair)] for pair in pairs[:4]]
         return next(filter(None, (model.amended(data, together=own) for own in options)), None)

@@ -266,3 +266,15 @@ def test_on_gaussian_data_discovery_names_no_graph(tmp_path):
 def test_what_cannot_work_is_refused_by_name(attempt, message):
     with pytest.raises(lz.InputError, match=message):
         attempt()
+
+
+def test_the_effects_of_a_hidden_variable_are_not_shrunk():
+    errors = []
+    for seed in range(12):
+        h, *noises = np.random.default_rng(seed).exponential(size=(4, 1000)) - 1
+        data = pd.DataFrame({"y1": h + noises[0], "y2": h + noises[1]})
+        data["y3"] = h + 0.5 * data["y2"] + noises[2]
+        model = lz.CausalGraph(list(data), hidden=["h"], edges=["h -> y1", "h -> y2 -> y3", "h -> y3"])
+        fit = lz.fit(model, data, seed=1, method="laplace", draws=100)
+        errors.append(fit.summary().loc["hidden_effect[h -> y1]", "mean"] - h.std())
+    assert abs(np.mean(errors)) < 3 * np.std(errors) / 12**0.5

@@ -271,3 +271,12 @@ def test_factors_that_share_no_channel_are_sampled_apart_and_keep_their_places(m
     assert apart.converged
     assert (abs(apart.summary()["mean"] - whole.summary()["mean"]) < 0.3 * whole.summary()["sd"]).all()
     np.testing.assert_allclose(apart.predict()[model.channels], whole.predict()[model.channels], atol=0.05)
+
+
+def test_a_factor_that_is_only_time_is_a_problem():
+    t, rng = np.linspace(-1.7, 1.7, 60), np.random.default_rng(1)
+    curves = {"a": t**2, "b": np.sin(2 * t), "c": t, "d": np.cos(2.5 * t + 1)}
+    data = pd.DataFrame(curves).add(rng.normal(0, 0.05, (60, 4))).assign(t=range(60))
+    fit = lz.fit(lz.FunctionalFactors({"f": list(curves)}, "t"), data, seed=1, method="laplace", draws=100)
+    assert rank_correlation(fit.scores()["f"], t) > 0.97
+    assert fit.check()["follows time"].verdict == "problem"

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentzoo.core.records import Draws, Point, Target
+from latentzoo.core.records import Draws, Point, Target, thin
 from latentzoo.identification import signs
 from latentzoo.models.causal_graph import covariances, kernel, packing
 from latentzoo.models.causal_graph.descent import best_fit, random_start
 from latentzoo.models.causal_graph.design import Design
+from latentzoo.models.causal_graph.generative import covariances as implied_covariances
 from latentzoo.models.causal_graph.generative import parameters, path_starts, sampled_layout, start
 from latentzoo.models.causal_graph.layout import Layout
 from latentzoo.models.causal_graph.structure import Structure
@@ -57,15 +58,28 @@ def target(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.rando
 
 def complete(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
     """Where only some effects need the cumulants, the others come from the covariances' normal approximation."""
-    draws = draws | {"weight_raw": _oriented(sampled_layout(model, design), draws["weight_raw"])}
+    draws = draws | {"weight_raw": oriented(sampled_layout(model, design), draws["weight_raw"])}
+    if design.highest > 2:
+        draws["hidden_stretch"] = np.full(len(draws["weight_raw"]), _stretch(model, design, data, draws))
     if design.covariances and design.highest > 2 and model.moments is None:
         found, paths = design.fit_paths(data, rng), design.covariances.paths
         normal = paths.point(rng.multivariate_normal(found.solutions[0], found.variance, len(draws["weight_raw"])))
-        draws["path_weight_raw"] = _oriented(paths.layout, normal["weight_raw"])
+        draws["path_weight_raw"] = oriented(paths.layout, normal["weight_raw"])
     return draws
 
 
-def _oriented(layout: Layout, weights: np.ndarray) -> np.ndarray:
+def _stretch(model: CausalGraph, design: Design, data: pd.DataFrame, draws: Draws) -> float:
+    """The columns' sds over those that the draws imply.
+
+    A sample with short tails also has cumulants that look precise, so the fit makes all sources a little too small. An
+    effect of one column on another is a ratio, and does not mind. That of a hidden variable's sd does.
+    """
+    seen = implied_covariances(model, design, data, thin(draws, 200)).seen
+    implied = np.median(np.diagonal(seen, axis1=1, axis2=2), axis=0)
+    return float(np.exp(np.mean(np.log(design.adjusted.rows(data).values.var(axis=0) / implied)) / 2))
+
+
+def oriented(layout: Layout, weights: np.ndarray) -> np.ndarray:
     """A hidden variable rises with its first child."""
     weights = weights.copy()
     for h in range(*layout.sizes):

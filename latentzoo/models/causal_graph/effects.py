@@ -74,7 +74,7 @@ def estimates(model: CausalGraph, design: Design, draws: Draws) -> list[Estimate
             if plain is not None and plain[:, child, h].any() and structure.covariances_identify[0, child, h]:
                 add(h, child, 0, 0, 1, "covariances", plain[:, child, h])
             elif higher is not None and design.cumulants and design.cumulants.gaussian <= 1:
-                add(h, child, 0, 0, 1, "higher cumulants", higher[:, child, h])
+                add(h, child, 0, 0, 1, "higher cumulants", higher[:, child, h] * draws.get("hidden_stretch", 1.0))
     return found
 
 

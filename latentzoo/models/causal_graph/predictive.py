@@ -13,9 +13,10 @@ import pandas as pd
 from latentzoo.core.records import Point, Predictive, Result
 from latentzoo.errors import listing
 from latentzoo.models.causal_graph import kernel, packing
+from latentzoo.models.causal_graph.collapsed import oriented
 from latentzoo.models.causal_graph.covariances import regressions
 from latentzoo.models.causal_graph.design import Design
-from latentzoo.models.causal_graph.generative import covariances, parameters
+from latentzoo.models.causal_graph.generative import covariances, parameters, sampled_layout
 from latentzoo.models.causal_graph.structure import Structure
 from latentzoo.priors import draw_point
 
@@ -99,7 +100,7 @@ def prior_point(model: CausalGraph, design: Design, data: pd.DataFrame, rng: np.
     while True:
         point = draw_point(parameters(model, design), rng)
         if not design.sampled_paths or np.linalg.eigvalsh(design.sampled_paths.covariances(point).seen)[0] > 0:
-            return point
+            return point | {"weight_raw": oriented(sampled_layout(model, design), point["weight_raw"][None])[0]}
 
 
 def for_comparison(model: CausalGraph, result: Result[CausalGraph, Design], others: Sequence[Result]) -> CausalGraph:

@@ -13,6 +13,7 @@ from latentzoo.identification import support
 from latentzoo.models.functional_factors import basis, links, results
 from latentzoo.models.functional_factors.design import Design
 from latentzoo.numerics.mixing import chain_diagnostics, shortfall
+from latentzoo.priors import Prior
 
 if TYPE_CHECKING:
     from latentzoo.models.functional_factors import FunctionalFactors
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
 DUPLICATE = 0.9
 LEAST_EXPLAINED = 0.5
 FEW = 3
+STEADY = 0.97
+STRAIGHT = Prior("LogNormal", mu=-4, sigma=0.3)
 # In sds of the prior's innovations.
 JUMP = 4.5
 
 
 def checks(model: FunctionalFactors, result: Result[FunctionalFactors, Design]) -> list[Finding]:
-    return [check(result) for check in (_basis, _stretches, _jumps, _duplicates, _unexplained, _support)]
+    return [check(result) for check in (_basis, _stretches, _jumps, _duplicates, _follows_time, _unexplained, _support)]
 
 
 def _basis(result: Result[FunctionalFactors, Design]) -> Finding:
@@ -112,6 +115,28 @@ def _duplicates(result: Result[FunctionalFactors, Design]) -> Finding:
         "captured the other. Move them in `factors`, or merge the two."
     )
     return Finding("duplicate factors", False, message)
+
+
+def _follows_time(result: Result[FunctionalFactors, Design]) -> Finding:
+    """Any smooth series is a curve of time. So a factor that only rises can explain channels that share nothing."""
+    design, model = result.design, result.model
+    series, paths = design.series(model, result.data), pd.DataFrame(result.draws["paths"].mean(axis=0))
+    values, explained = pd.DataFrame(series.values), results.channels(result)["explained"].to_numpy()
+    is_own = design.q & (design.q.sum(axis=1) == 1)[:, None] & (explained > LEAST_EXPLAINED)[:, None]
+    found = [
+        name
+        for k, name in enumerate(design.factors)
+        if abs(paths[k].corr(pd.Series(series.time), "spearman")) > STEADY
+        and (values.corrwith(paths[k], method="spearman") ** 2 < explained / 2)[is_own[:, k]].any()
+    ]
+    if not found:
+        return Finding("follows time", True, "No factor is merely time, bent by its links to fit each channel.")
+    message = (
+        f"{listing(found)} only rises or falls with time, and links that turn back trace each channel's own course. "
+        "That fits any smooth series, and says nothing of what they share."
+    )
+    remedy = model.amended(priors={**model.priors, "link_amplitude": STRAIGHT})
+    return Finding("follows time", False, message, remedy=remedy)
 
 
 def _unexplained(result: Result[FunctionalFactors, Design]) -> Finding:
