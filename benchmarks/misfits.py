@@ -49,9 +49,10 @@ def _series(is_harmful, rng):
     data[study.model.channels] += drift * (np.full(6, 0.8) if is_harmful else 0.35 * np.eye(6)[0])
 
     def errors(fit):
-        """In ranks, since a factor is known up to a warp."""
+        """In ranks, since a factor is known up to a warp. Ties are broken at random."""
         draws, truth = fit.result.values("path")[::8, :, 0], study.truth["f1"]
-        return rankdata(draws * np.sign(draws.mean(axis=0) @ truth), axis=1) - rankdata(truth)
+        gaps = rankdata(draws * np.sign(draws.mean(axis=0) @ truth), axis=1) - rankdata(truth)
+        return gaps + rng.uniform(-0.5, 0.5, gaps.shape)
 
     return replace(study.model, drift=False), data, errors
 

@@ -17,10 +17,14 @@ APART = 1.6
 # Natural tails move an answer too, so the limits are wider than for a misfit. Half as much is a note.
 MOST_SHIFT = 1.0
 MOST_NARROWING = 2 / 3
+# A cell this many times as far out belongs to no natural tail, so half as much is a problem.
+NO_TAIL = 10.0
 
 
-def suspects(numbers: pd.DataFrame) -> list[tuple[int, str]]:
-    """The cells that stand furthest apart, in their columns or from what the rest of their rows predict."""
+def suspects(numbers: pd.DataFrame) -> tuple[list[tuple[int, str]], float]:
+    """The cells that stand furthest apart, in their columns or from what their rows predict, and how far the first
+    does.
+    """
     values, scaled = numbers.to_numpy(), standardised(numbers.to_numpy())
     precision = np.linalg.inv(scaled.T @ scaled + 1e-3 * len(scaled) * np.eye(len(scaled.T)))
     found = []
@@ -31,7 +35,7 @@ def suspects(numbers: pd.DataFrame) -> list[tuple[int, str]]:
     # A row that is out in one column spoils the predictions of its others.
     ratio = np.where(found[0].max(axis=1, keepdims=True) > APART, *found)
     rows = np.argsort(-ratio.max(axis=1))[:MOST_SUSPECTS]
-    return [(int(row), numbers.columns[ratio[row].argmax()]) for row in rows if ratio[row].max() > APART]
+    return [(int(row), numbers.columns[ratio[row].argmax()]) for row in rows if ratio[row].max() > APART], ratio.max()
 
 
 def influence(result: Result, labels: pd.Index) -> Finding:
@@ -43,7 +47,8 @@ def influence(result: Result, labels: pd.Index) -> Finding:
     numbers = numbers.loc[:, numbers.nunique() > 2]
     if numbers.empty or len(data) < 20:
         return Finding.not_run("influence", "It takes 20 rows, and a column of more than two numbers.")
-    if not (cells := suspects(numbers)):
+    cells, apart = suspects(numbers)
+    if not cells:
         return Finding("influence", True, "No cell stands apart from its column, or from the rest of its row.")
     if not result.model.can_be_approximated(result.design):
         return Finding.not_run(
@@ -60,8 +65,8 @@ def influence(result: Result, labels: pd.Index) -> Finding:
             False,
             f"These cells stand apart, and the answer could not be had without them: {named}. Check them.",
         )
-    shift = move.shift
-    if shift < MOST_SHIFT * min(move.narrowing, 1) and move.narrowing > MOST_NARROWING:
+    shift, most = move.shift, MOST_SHIFT / (1 if apart < NO_TAIL else 2)
+    if shift < most * min(move.narrowing, 1) and move.narrowing > MOST_NARROWING:
         message = f"These cells stand apart, and without them {move}: {named}."
         return Finding("influence", True, message, "note" if shift >= MOST_SHIFT / 2 else "ok", shift=shift)
     message = f"A few cells decide the answer: {named}. Without them, {move}. Correct them, or leave them blank."
