@@ -48,26 +48,33 @@ class Together:
     ) -> Any:
         """The model with sets for pairs of columns that share too much, worst first.
 
-        A set grows by the columns that are paired with most of its members, if only in `weaker`. Sets that overlap
-        can leave a column no error of its own, so a column joins its partner's set instead. If the model could not
-        identify the sets, fewer or smaller ones are tried.
+        A set grows, to half of all columns, by those that are paired with most of its members, if only in `weaker`.
+        Sets that overlap can leave a column no error of its own, so a column joins its partner's set instead. If the
+        model could not identify the sets, fewer or smaller ones are tried.
         """
         names = [name for name, role in model.roles() if role == "measured"]
         old = [[names[j] for j in own] for own in Together.named(names, model.together)]
         linked, grown, new = set(map(frozenset, [*pairs, *weaker])), [list(own) for own in old], list[list[str]]()
         free = [name for name in dict.fromkeys(chain(*pairs, *weaker)) if name not in chain(*old)]
+        most = len(names) // 2
         for pair in pairs:
-            if set(pair) <= set(free) and len(new) < MOST_NEW_SETS:
+            if set(pair) <= set(free) and len(new) < max(MOST_NEW_SETS - len(old), 2):
                 new.append(own := list(pair))
-            elif len(set(pair) & set(free)) == 1 and (own := next((x for x in grown if set(pair) & set(x)), [])):
+            elif len(set(pair) & set(free)) == 1 and (
+                own := next((x for x in grown if set(pair) & set(x) and len(x) < most), [])
+            ):
                 own += set(pair) - set(own)
             else:
                 continue
             for name in free:
-                if name not in own and 2 * sum(frozenset((name, x)) in linked for x in own) > len(own):
+                if (
+                    name not in own
+                    and len(own) < most
+                    and 2 * sum(frozenset((name, x)) in linked for x in own) > len(own)
+                ):
                     own.append(name)
             free = [name for name in free if name not in own]
-        if len(grown + new) == 2 and set(chain(*grown, *new)) == set(names):
+        if len(grown + new) == 2 and len(set(chain(*grown, *new))) >= 2 * most > 4:
             # What half of the columns share shows as an excess in the other half too, and one set mends both.
             new = new[:-1]
         options = [grown + own for own in (new, new[:-1], [own[:2] for own in new], new[:1], [])]
