@@ -56,22 +56,23 @@ def corrected(
 def _settled(approximation: Approximation, mode: Mode) -> tuple[Mode, int]:
     """The mode under a correction that was made close to it, and the nodes that this took.
 
-    It is not regular if each correction only leads further away, as along a ridge on which the gap grows.
+    It is not regular if the corrections lead far beyond where the first one pointed, as along a ridge on which the gap
+    grows.
     """
-    nodes, reach = NODES, np.inf
+    nodes, start, reach = NODES, mode.whitening, np.inf
     for attempt in range(5):
         density = Density(approximation.corrected(mode.density.unflatten(mode.whitening.center), nodes))
         step = density.whitened(mode.whitening)(np.zeros(density.size))[1]
-        if (length := np.linalg.norm(step)) < 1:
-            return replace(
-                mode, density=density, whitening=mode.whitening._replace(center=mode.whitening.theta(step))
-            ), nodes
-        if length > reach:
-            break
-        # The usual nodes leave a tenth of propagation's bias, so a large one takes more.
-        nodes = nodes if attempt else int(NODES * np.clip(length / 2, 1, 5))
-        mode, reach = polish(density, mode.whitening.center), length
-    return replace(mode, regular=False), nodes
+        if (length := float(np.linalg.norm(step))) < 1:
+            moved = mode.whitening._replace(center=mode.whitening.theta(step))
+            return replace(mode, density=density, whitening=moved), nodes
+        if attempt == 0:
+            # The usual nodes leave a tenth of propagation's bias, so a large one takes more.
+            nodes, reach = int(NODES * np.clip(length / 2, 1, 5)), 4 * length + 4
+        mode = polish(density, mode.whitening.center)
+        if np.linalg.norm(start.z(mode.whitening.center)) > reach:
+            return replace(mode, regular=False), nodes
+    return mode, nodes
 
 
 def _summed(approximation: Approximation, mode: Mode, nodes: int, reason: str) -> tuple[Mode, Finding]:
