@@ -150,10 +150,10 @@ show(comparison.round().astype(int))
 show(verdict(fit), fit.plot("residual_correlations"))
 
 # %% [markdown]
-# A problem comes with a `remedy`: the model that allows for it. `follow` fits those in turn, while any is left.
+# A problem comes with a `remedy`: the model that allows for it. `follow` fits that, and checks the new fit.
 
 # %%
-sound = follow(fit, trial)
+sound = follow(fit, trial, most=1)
 
 # %% [markdown]
 # ## Conclusion and limits

@@ -77,9 +77,9 @@ def verdict(fit):
     return "\n".join([opening + ("These are problems:\n" if failed else "No check finds a problem."), *failed])
 
 
-def follow(fit, data):
-    """Fit the model that mends a fit's problems, and so on, three times at most. Returns the last fit."""
-    for number in range(1, 1 + size(3, 1)):
+def follow(fit, data, most=3):
+    """Fit the model that mends a fit's problems, and so on while any is left. Returns the last fit."""
+    for number in range(1, 1 + size(most, 1)):
         if remedy := fit.check().remedy:
             fit = lz.fit(remedy, data, seed=1, draws=DRAWS)
             show(f"**After remedy {number}.** {fit.answer()}", verdict(fit))

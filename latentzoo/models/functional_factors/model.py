@@ -8,6 +8,7 @@ from latentzoo.core.fields import is_glob
 from latentzoo.core.model import Model
 from latentzoo.data.column import Role
 from latentzoo.errors import InputError
+from latentzoo.identification import support
 from latentzoo.models.functional_factors import (
     basis,
     checks,
@@ -91,15 +92,14 @@ class FunctionalFactors(Model[Design]):
         return np.array([[name in members for members in self.factors.values()] for name in self.channels])
 
     def without(self, channels: Sequence[str]) -> Self | None:
-        """For a remedy: without as many of those channels, in their order, as leaves each factor three."""
-        factors = self.factors
+        """For a remedy: without as many of those channels, in their order, as leaves each factor resting on three."""
+        found, least = self, np.minimum(support(self.q), 3)
         for channel in channels:
-            fewer = {name: [x for x in own if x != channel] for name, own in factors.items()}
-            if all(len(fewer[name]) >= min(len(own), 3) for name, own in factors.items()) and self.amended(
-                factors=fewer
-            ):
-                factors = fewer
-        return self.amended(factors=factors)
+            fewer = found.amended(
+                factors={name: [x for x in own if x != channel] for name, own in found.factors.items()}
+            )
+            found = fewer if fewer and np.all(support(fewer.q) >= least) else found
+        return None if found is self else found
 
     def equations(self) -> str:
         argument = "its factors at t" if self.link == "surface" else "index_weight . its factors at t"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,10 +67,11 @@ def predictive(model: FunctionalFactors, design: Design, data: pd.DataFrame) -> 
     def for_pairs(flagged: np.ndarray, _: np.ndarray) -> FunctionalFactors | None:
         """One of each pair is left out, first those that are in most."""
         every = list(combinations(scaling.names, 2))
-        pairs, dropped = [every[k] for k in flagged], []
-        while pairs:
-            dropped.append(Counter(chain(*pairs)).most_common(1)[0][0])
-            pairs = [pair for pair in pairs if dropped[-1] not in pair]
+        pairs, dropped = [every[k] for k in flagged], list[str]()
+        for _step in range(min(len(pairs), len(scaling.names))):
+            left, counts = model.without(dropped) or model, Counter(chain(*pairs))
+            dropped += islice((name for name, _ in counts.most_common() if left.without([name])), 1)
+            pairs = [pair for pair in pairs if not set(pair) & set(dropped)]
         return model.amended(drift=True) or model.without(dropped)
 
     observed = scaling.restore(series.unsort(series.values))
