@@ -250,7 +250,8 @@ show(
 # ## Worked answers
 #
 # **1.** The naive slope is the truth times the root of the score's reliability, so we need a reliability of `0.98²`.
-# The Spearman-Brown formula gives that of 30 items from `r`, and then the length that is needed.
+# The Spearman-Brown formula gives that of 30 items from `r`, and then the length that is needed. The slope
+# still falls a little short, since a mean of yes-or-no answers is not quite linear in the trait.
 
 # %%
 thirty = lz.simulate("ideal-point", n=size(20_000, 500), items=30, seed=1).data
@@ -269,7 +270,7 @@ adjusted = lz.fit(replace(attitudes, covariates=["collegeed", "female"]), cces, 
 show(adjusted.summary().filter(regex="^slope|coef", axis=0)[["mean", "lower", "upper"]])
 
 # %% [markdown]
-# **3.** That item says least about the trait, so the slope moves little. But it is in the pairs that the checks name,
+# **3.** The other three carry the trait, so the slope moves little. But it is in the pairs that the checks name,
 # and three items leave fewer pairs to test.
 
 # %%

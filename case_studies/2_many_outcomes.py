@@ -173,7 +173,8 @@ show(
 # %% [markdown]
 # Pooling pays when a study is small and its outcomes respond alike. A large trial whose outcomes respond differently
 # gains little, and the model finds that out by itself. Report the total effects: they are what the data identify.
-# Several outcomes here are percentages near a bound, and the model takes them as normal. Women who missed the last
+# The remedy censors two outcomes at their floor. Some correlations are still left over, so that problem stands, and the
+# intervals may be a little off. Women who missed the last
 # visit are taken to be missing at random.
 #
 # ## Exercises
@@ -191,7 +192,7 @@ unlike = lz.run_study(partial(small_study, direct_sd=0.3), size(15, 1), seed=1).
 show(pd.DataFrame({name: pd.DataFrame(list(unlike[name])).mean() for name in ("separate", "grouped")}))
 
 # %% [markdown]
-# **2.** With few rows each separate regression is noisy, so there is more to gain from the other outcomes.
+# **2.** Only a little. These outcomes respond in ways of their own, so there is little to pool at any size.
 
 # %%
 few = lz.fit(model, trial.sample(80, random_state=1), seed=1, draws=DRAWS)

@@ -136,7 +136,7 @@ show(june.answer(), june.plot("channels"), june.plot("factors"), june.plot("surf
 
 # %% [markdown]
 # Physics knows the answer. By the Magnus formula, relative humidity is the vapour pressure at the dew point over that
-# at the temperature. The model was never told so.
+# at the temperature. The fitted channels, which include their drifts, should agree with that.
 
 
 # %%
@@ -186,7 +186,8 @@ show(
 )
 
 # %% [markdown]
-# Each airport also has weather of its own, such as a sea breeze, which lasts for hours. The drifts hold that, but take
+# Each airport also has weather of its own, such as a sea breeze, which lasts for hours. The remedy leaves out two
+# channels for that, and a problem is left, since each factor must keep three. The drifts hold such weather, but take
 # an airport's three channels to drift apart from each other. The surfaces are known only where the path went. And
 # Q is an assumption: the checks can refute it, but never prove it.
 #
@@ -218,7 +219,7 @@ covered = removed.between(filled["humid_JFK_lower"], filled["humid_JFK_upper"])
 show(f"The intervals cover {covered.sum()} of {len(day)} hours. Neighbouring hours are missed or covered together.")
 
 # %% [markdown]
-# **3.** Without it a forecast falls back to the mean within hours. With it, the next afternoon is warm again.
+# **3.** Without it a forecast only drifts toward the mean. With it, the next afternoon is warm again.
 
 # %%
 fits = {"with a daily cycle": june, "without": lz.fit(replace(model, season=()), weather, seed=1, draws=DRAWS)}

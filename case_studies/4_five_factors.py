@@ -169,8 +169,7 @@ show(
 )
 
 # %% [markdown]
-# The check of third moments objects: very high and very low earners do not move from year to year quite as one factor
-# with fixed loadings would have them. So read the factor as what the years have most in common.
+# Five columns leave little to test the model with, so read the factor as what the years have most in common.
 #
 # ## Fit, on biopsies
 #

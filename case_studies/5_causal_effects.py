@@ -187,7 +187,7 @@ doubtful = lz.fit(leaky, men, seed=1, draws=DRAWS)
 show(doubtful.answer(), verdict(doubtful))
 
 # %% [markdown]
-# **2.** Fourth cumulants are noisy, so with few rows a simpler graph fits as well.
+# **2.** Fourth cumulants are noisy, so with few rows other graphs fit nearly as well.
 
 # %%
 for n in size([1000, 5000, 20_000], [1000]):

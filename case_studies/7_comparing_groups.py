@@ -89,7 +89,7 @@ show(
 #
 # ## Worked answers
 #
-# **1.** The interval grows, since no item can be taken on trust. So use `group` when `dif` asks for it.
+# **1.** Little, with twelve items. The prior learns that none differs, so the interval hardly grows.
 
 # %%
 fair = lz.simulate("ideal-point", n=size(2000, 300), items=12, gap=0.3, seed=1).data

@@ -78,7 +78,7 @@ show(justices.answer(), justices.plot("paths"))
 
 # %%
 table = justices.table("voters")
-show(table["chance_of_median"].unstack("justice"))
+show(table["chance_of_median"].unstack("justice").rename(index="{:.0f}".format))
 
 # %% [markdown]
 # ## Predictive checks

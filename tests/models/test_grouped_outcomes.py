@@ -71,7 +71,8 @@ def test_every_variant_builds_fits_and_reports(options, quick, log_density, tmp_
     assert np.isfinite(log_density(model.build(data)))
     fit = quick(model, data)
     fit.report(tmp_path / "report.html")
-    assert fit.summary().loc["loading[y2]", "mean"] < 0
+    # In 25 rows the marker's loading may be near zero, so this ratio has no stable mean.
+    assert fit.idata.posterior["loading"].sel(outcome="y2").median() < 0
     assert fit.summary()["mean"].notna().all()
 
 
