@@ -117,6 +117,8 @@ class Target:
     approximation: Approximation | None = None
     short_first_run: bool = False
     """Whether gradients are so dear that the first run should be only as long as convergence may need."""
+    is_cheap: bool = False
+    """Whether gradients cost less than the rest of a fit, so that better and more draws come almost free."""
     rival_log_mass: float = math.log(20)
     """Another mode is a rival if its log mass falls short of the best one's by less than this."""
     rival_advice: str = "More data or a simpler model would settle it."

@@ -167,7 +167,7 @@ class _Engine:
         whitened, most, motion = density.whitened(mode.whitening), self._draws(density, MOST_DRAWS), None
         if not density.target.paths:
             whitened = split.recentred(whitened, self.spread, self.rng)
-            motion = split.quarter_turn(whitened, self.spread, self.rng)
+            motion = None if density.target.is_cheap else split.quarter_turn(whitened, self.spread, self.rng)
         starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
 
         def run(title: str, count: int) -> Chains:

@@ -29,7 +29,12 @@ def target(model: GroupedOutcomes, design: Design, data: pd.DataFrame, rng: np.r
     condensed = packing.condense(model, design, general)
     likelihood = kernel_complete.likelihood if condensed else kernel.likelihood
     return Target(
-        parameters(model, design), partial(natural, model, design), likelihood, condensed or general, [point, shaken]
+        parameters(model, design),
+        partial(natural, model, design),
+        likelihood,
+        condensed or general,
+        [point, shaken],
+        is_cheap=bool(condensed),
     )
 
 
