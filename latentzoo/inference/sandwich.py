@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from latentzoo.core.density import Density
-from latentzoo.core.records import Sandwich
+from latentzoo.core.records import Sandwich, points
 from latentzoo.inference.curvature import precision
 from latentzoo.numerics.whitening import Whitening
 
 WIDEST = 2.0
+# For the scores, in posterior sds.
+STEP = 0.01
 
 
 def adjust(
@@ -22,10 +24,10 @@ def adjust(
     """
     axes = gaussian.theta(np.eye(density.size)) - gaussian.center
 
-    def totals(step: np.ndarray) -> np.ndarray:
-        return sandwich.cluster_totals(density.unflatten(gaussian.center + step), density.unflatten(gaussian.center))
-
-    scores = np.array([totals(step) - totals(-step) for step in 1e-2 * axes]) / 2e-2
+    center = density.unflatten(gaussian.center)
+    ahead, behind = (points(density.unflatten(gaussian.center + step * axes)) for step in (STEP, -STEP))
+    totals = sandwich.cluster_totals
+    scores = np.array([totals(one, center) - totals(other, center) for one, other in zip(ahead, behind)]) / (2 * STEP)
     scores -= scores.mean(axis=1, keepdims=True)
     clusters = scores.shape[1]
     priors = Density(

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from latentzoo.compiler.jit import inlined
 from latentzoo.numerics import lanes, lapack
+from latentzoo.numerics.lanes import WIDTH, accumulate, load
 from latentzoo.numerics.pairwise import distinct_rows, zero_filled
 from latentzoo.numerics.special import LOG_2PI
 
@@ -78,10 +79,11 @@ class SortedRows(NamedTuple):
     """For kernels: rows sorted by their pattern, each of which is padded to whole lanes."""
 
     values: np.ndarray
-    """The columns, 0 where missing, and then any regressors."""
+    """(rows / 8, columns and then any regressors, 8), 0 where missing."""
     weight: np.ndarray
     """0 for padding."""
     edges: np.ndarray
+    counts: np.ndarray
     present: np.ndarray
     cross: np.ndarray
     """Each pattern's weighted products of `values`."""
@@ -96,7 +98,8 @@ def sort_rows(values: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -
     cells, weight = np.zeros((edges[-1], both.shape[1])), np.zeros(edges[-1])
     cells[place], weight[place] = both, weights
     cross = patterns.cross_products(both * np.sqrt(weights)[:, None])
-    return SortedRows(cells, weight, edges, 1.0 * np.ascontiguousarray(patterns.present), cross), place
+    cells = np.ascontiguousarray(cells.reshape(-1, WIDTH, both.shape[1]).mT)
+    return SortedRows(cells, weight, edges, patterns.counts, 1.0 * np.ascontiguousarray(patterns.present), cross), place
 
 
 @inlined
@@ -121,3 +124,17 @@ def pattern_precision(covariance: np.ndarray, present: np.ndarray) -> tuple[np.n
         for b in range(len(matrix)):
             matrix[a, b] = inverse[a, b] * present[a] * present[b]
     return matrix, constant
+
+
+@inlined
+def subtract_lengths(rows: Any, g: int, precision: np.ndarray, constant: float, each: np.ndarray) -> None:
+    """From each of a pattern's sorted rows, half of the constant and of its squared length under the precision."""
+    columns = len(precision)
+    for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
+        length = lanes.full(constant)
+        for a in range(columns):
+            solved = lanes.full(0.0)
+            for b in range(columns):
+                solved += load(rows.values, row * columns + b * WIDTH) * precision[a, b]
+            length += solved * load(rows.values, row * columns + a * WIDTH)
+        accumulate(each, row, length * -0.5)

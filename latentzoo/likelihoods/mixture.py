@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentzoo.compiler.jit import inlined, kernel
-from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision
+from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision, subtract_lengths
 from latentzoo.numerics import batched, lanes, lapack
 from latentzoo.numerics.batched import at as place
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store
@@ -40,6 +40,7 @@ class BlockedRows(NamedTuple):
     values: np.ndarray
     weight: np.ndarray
     edges: np.ndarray
+    counts: np.ndarray
     """As in `SortedRows`."""
     parts: np.ndarray
     """(patterns, blocks)"""
@@ -48,6 +49,39 @@ class BlockedRows(NamedTuple):
     present: np.ndarray
     cross: np.ndarray
     """As in `SortedRows`, for each part."""
+
+
+class Pattern(NamedTuple):
+    """Room for the pattern at hand. Most patterns have a row or two, and making room would cost more than they do."""
+
+    covariance: np.ndarray
+    log_determinant: np.ndarray
+    gain: np.ndarray
+    """In each component the latents' mean is gain @ (h, 1), and their covariance the square part of the gain."""
+    exponents: np.ndarray
+    """(features, components): the coefficients of the log-densities."""
+    by_component: np.ndarray
+    """Their transpose."""
+    sums: np.ndarray
+    """The rows' features, weighted by each component's chance."""
+    tilted: np.ndarray
+    """The products of the rows' latent means with their values."""
+    second: np.ndarray
+    """The expected products of (latents, 1), summed over the rows."""
+    spare: np.ndarray
+
+
+class Stretch(NamedTuple):
+    """Room for a few of its rows."""
+
+    features: np.ndarray
+    """(features, rows)"""
+    chances: np.ndarray
+    """(rows, components)"""
+    slopes: np.ndarray
+    """(rows, features)"""
+    peaks: np.ndarray
+    totals: np.ndarray
 
 
 def in_blocks(rows: SortedRows, block: np.ndarray) -> BlockedRows:
@@ -59,7 +93,7 @@ def in_blocks(rows: SortedRows, block: np.ndarray) -> BlockedRows:
         present.append(rows.present[example])
         cross += [rows.cross[part == number].sum(axis=0) for number in range(len(example))]
     each = np.column_stack(parts), np.array(span), np.vstack(present), np.array(cross)
-    return BlockedRows(rows.values, rows.weight, rows.edges, *map(np.ascontiguousarray, each))
+    return BlockedRows(rows.values, rows.weight, rows.edges, rows.counts, *map(np.ascontiguousarray, each))
 
 
 def pointwise(at: Mixture, rows: BlockedRows) -> np.ndarray:
@@ -86,73 +120,108 @@ def likelihood(at: Mixture, rows: BlockedRows, by_row: int = 0) -> tuple[float, 
         for k in range(latents):
             length += load(pull, k * count + g) * load(at.location, k * count + g)
         store(constant, g, load(at.log_weight, g) - length * 0.5)
-    to_residuals = np.zeros((columns, rows.values.shape[1]))
-    for j in range(columns):
-        to_residuals[j, j] = 1.0
-        for a in range(at.coef.shape[1]):
-            to_residuals[j, columns + a] = -at.coef[j, a]
-
+    # The errors are this matrix times a row's values and latents.
     parts, width = len(rows.span), rows.values.shape[1]
-    precisions, log_determinants = np.zeros((parts, columns * columns)), np.empty(parts)
-    to_evidence, information = np.zeros((parts + 1, latents, width)), np.zeros((parts + 1, latents, latents))
+    to_errors = np.zeros((columns, width + latents))
+    for j in range(columns):
+        to_errors[j, j] = 1.0
+        for a in range(columns, width + latents):
+            to_errors[j, a] = -(at.coef[j, a - columns] if a < width else at.loading[j, a - width])
+
+    precisions, log_determinants = np.empty((parts, columns * columns)), np.empty(parts)
+    solved = np.empty((parts, columns, width + latents))
+    to_evidence, information = np.empty((parts + 1, latents, width)), np.empty((parts + 1, latents, latents))
     for q, (first, end) in enumerate(rows.span):
         own = at.covariance[first:end, first:end].copy()
         precision, log_determinants[q] = pattern_precision(own, rows.present[q, first:end])
-        add_to(precisions[q, : own.size].reshape(own.shape), precision, 1.0)
-        solved = np.dot(at.loading[first:end].T, precision)
-        np.dot(solved, to_residuals[first:end], to_evidence[q])
-        np.dot(solved, at.loading[first:end], information[q])
+        _put(precisions[q, : own.size].reshape(own.shape), precision, 1.0)
+        both = np.dot(at.loading[first:end].T, np.dot(precision, to_errors[first:end], solved[q, first:end]))
+        _put(to_evidence[q], both[:, :width], 1.0)
+        _put(information[q], both[:, width:], -1.0)
 
     value, moments = 0.0, batched.zeros(latents + 1, latents + 1, count)
     tilted, second = np.zeros((parts, latents, width)), np.zeros((parts, latents + 1, latents + 1))
-    for g, own_parts in enumerate(rows.parts):
-        # The last place holds the sums over this pattern's parts.
-        for q in own_parts:
-            _gather(to_evidence, q, q == own_parts[0])
-            _gather(information, q, q == own_parts[0])
-        gain, exponents = _components(information[-1], prior, pull, constant)
-        sums = np.zeros((lanes.padded(len(exponents)), count))
-        own_value, own_tilted = _sum_rows(rows, g, to_evidence[-1], exponents, gain, sums, each)
-        value, own_second = value + own_value, _add_moments(sums, gain, moments)
-        for q in own_parts:
-            add_to(tilted[q], own_tilted, 1.0)
-            add_to(second[q], own_second, 1.0)
+    room, stretch = _room(latents, count, width)
+    for g in range(len(rows.parts)):
+        _gather(to_evidence, rows.parts, g)
+        _gather(information, rows.parts, g)
+        _components(information[-1], prior, pull, constant, room)
+        value += _sum_rows(rows, g, to_evidence[-1], room, stretch, each)
+        _add_moments(room, moments)
+        for block in range(rows.parts.shape[1]):
+            add_to(tilted[rows.parts[g, block]], room.tilted, 1.0)
+            add_to(second[rows.parts[g, block]], room.second, 1.0)
 
     # The gradient is the expectation of the one with the latents known.
     d_covariance, d_loading, d_coef = np.zeros(at.covariance.shape), np.zeros(at.loading.shape), np.zeros(at.coef.shape)
     lengths = np.zeros((parts * (by_row > 0), width, width))
+    products = np.empty((width + latents, width + latents))
     for q, (first, end) in enumerate(rows.span):
-        loading, residuals, size = at.loading[first:end], to_residuals[first:end], end - first
-        precision, weight = precisions[q, : size * size].reshape(size, size), second[q, latents, latents]
-        with_data = np.dot(residuals, rows.cross[q])
-        scatter, with_latents = np.dot(with_data, residuals.T), np.dot(residuals, tilted[q].T)
-        for a in range(size):
-            for b in range(size):
-                value -= precision[a, b] * scatter[a, b] / 2
+        size, weight, own = end - first, second[q, latents, latents], solved[q, first:end]
+        _put(products[:width, :width], rows.cross[q], 1.0)
+        _put(products[width:, :width], tilted[q], 1.0)
+        _put(products[:width, width:].T, tilted[q], 1.0)
+        _put(products[width:, width:], second[q, :latents, :latents], 1.0)
+        pulls = np.dot(own, products)
+        add_to(d_coef[first:end], pulls[:, columns:width], 1.0)
+        add_to(d_loading[first:end], pulls[:, width:], 1.0)
+        add_to(d_covariance[first:end, first:end], np.dot(pulls, own.T), 0.5)
+        add_to(d_covariance[first:end, first:end], precisions[q, : size * size].reshape(size, size), -weight / 2)
         value -= weight * log_determinants[q] / 2
-        add_to(with_data, np.dot(loading, tilted[q]), -1.0)
-        add_to(d_coef[first:end], np.dot(precision, with_data)[:, columns:], 1.0)
-        add_to(scatter, np.dot(loading, with_latents.T), -1.0)
-        add_to(with_latents, np.dot(loading, second[q, :latents, :latents].copy()), -1.0)
-        add_to(scatter, np.dot(with_latents, loading.T), -1.0)
-        add_to(d_loading[first:end], np.dot(precision, with_latents), 1.0)
-        add_to(d_covariance[first:end, first:end], np.dot(np.dot(precision, scatter), precision), 0.5)
-        add_to(d_covariance[first:end, first:end], precision, -weight / 2)
+        for a in range(width):
+            for j in range(size):
+                value -= to_errors[first + j, a] * pulls[j, a] / 2
+            for k in range(latents):
+                value -= to_evidence[q, k, a] * tilted[q, k, a] / 2
         if by_row:
-            np.dot(residuals.T, np.dot(precision, residuals), lengths[q])
+            _put(lengths[q], np.dot(to_errors[first:end].T, own)[:width, :width], 1.0)
     for g in range(len(rows.parts) * (by_row > 0)):
         for q in rows.parts[g]:
-            _subtract_lengths(rows, g, lengths[q], log_determinants[q], each[0])
+            subtract_lengths(rows, g, lengths[q], log_determinants[q], each[0])
     d_log_weight, d_location, d_within = _prior_gradient(at, prior, moments)
     return value, Mixture(d_covariance, d_loading, d_coef, d_log_weight, d_location, d_within), each
 
 
 @inlined
-def _gather(matrices: np.ndarray, q: int, is_first: bool) -> None:
-    """Add one to the last."""
+def _put(to: np.ndarray, matrix: np.ndarray, factor: float) -> None:
+    for i in range(to.shape[0]):
+        for j in range(to.shape[1]):
+            to[i, j] = factor * matrix[i, j]
+
+
+@inlined
+def _room(latents: int, count: int, width: int) -> tuple[Pattern, Stretch]:
+    size, features = latents + 1, _feature(latents, latents) + 1
+    padded = lanes.padded(features)
+    pattern = Pattern(
+        batched.zeros(latents, latents, count),
+        lanes.zeros(count),
+        batched.zeros(size, size, count),
+        _matrix(features, count),
+        _matrix(count, padded),
+        _matrix(padded, count),
+        _matrix(latents, width),
+        _matrix(size, size),
+        _matrix(size + features, WIDTH),
+    )
+    rows = _matrix(padded, STRETCH), _matrix(STRETCH, count), _matrix(STRETCH, padded)
+    return pattern, Stretch(*rows, lanes.zeros(STRETCH), np.ones(STRETCH))
+
+
+@inlined
+def _matrix(rows: int, columns: int) -> np.ndarray:
+    return lanes.zeros(rows * columns).reshape(rows, columns)
+
+
+@inlined
+def _gather(matrices: np.ndarray, parts: np.ndarray, g: int) -> None:
+    """The last becomes the sum over a pattern's parts."""
     for a in range(matrices.shape[1]):
         for b in range(matrices.shape[2]):
-            matrices[-1, a, b] = matrices[q, a, b] + (0.0 if is_first else matrices[-1, a, b])
+            entry = 0.0
+            for block in range(parts.shape[1]):
+                entry += matrices[np.uint64(parts[g, block]), a, b]
+            matrices[len(matrices) - 1, a, b] = entry
 
 
 @inlined
@@ -163,108 +232,101 @@ def _feature(a: int, b: int) -> int:
 
 @inlined
 def _components(
-    information: np.ndarray, prior: np.ndarray, pull: np.ndarray, constant: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """In each component the latents' mean is gain @ (h, 1), and their covariance the square part of the gain.
-
-    Also the coefficients (features, components) of the log-densities.
-    """
-    latents, _, count = prior.shape
-    covariance, log_determinant = batched.zeros(latents, latents, count), lanes.zeros(count)
-    for a in range(latents):
-        for b in range(a + 1):
-            for g in range(0, count, WIDTH):
-                store(covariance, place(prior, a, b) + g, load(prior, place(prior, a, b) + g) + information[a, b])
-    batched.invert(covariance, log_determinant)
-    mean, gain = batched.product(covariance, pull), batched.zeros(latents + 1, latents + 1, count)
-    exponents = np.empty((_feature(latents, latents) + 1, count))
+    information: np.ndarray, prior: np.ndarray, pull: np.ndarray, constant: np.ndarray, room: Pattern
+) -> None:
+    """Fill in the gain and the exponents."""
+    (latents, _, count), covariance, gain, exponents = prior.shape, room.covariance, room.gain, room.exponents
     for g in range(0, count, WIDTH):
-        length = -load(log_determinant, g)
+        store(room.log_determinant, g, 0.0)
         for a in range(latents):
-            own = load(mean, a * count + g)
-            length += own * load(pull, a * count + g)
-            store(gain, place(gain, a, latents) + g, own)
-            store(exponents, _feature(latents, a) * count + g, own)
+            for b in range(a + 1):
+                store(covariance, place(prior, a, b) + g, load(prior, place(prior, a, b) + g) + information[a, b])
+    batched.invert(covariance, room.log_determinant)
+    for g in range(0, count, WIDTH):
+        length = -load(room.log_determinant, g)
+        for a in range(latents):
+            mean = lanes.full(0.0)
             for b in range(latents):
                 entry = load(covariance, place(prior, a, b) + g)
+                mean += entry * load(pull, b * count + g)
                 store(gain, place(gain, a, b) + g, entry)
                 store(exponents, _feature(a, b) * count + g, entry * (0.5 if a == b else 1.0))
+            length += mean * load(pull, a * count + g)
+            store(gain, place(gain, a, latents) + g, mean)
+            store(exponents, _feature(latents, a) * count + g, mean)
         store(gain, place(gain, latents, latents) + g, 1.0)
         store(exponents, _feature(latents, latents) * count + g, load(constant, g) + length * 0.5)
-    return gain, exponents
+        for f in range(len(exponents)):
+            for c in range(WIDTH):
+                room.by_component[np.uint64(g + c), f] = exponents[f, np.uint64(g + c)]
 
 
 @inlined
-def _sum_rows(
-    rows: BlockedRows,
-    g: int,
-    to_evidence: np.ndarray,
-    exponents: np.ndarray,
-    gain: np.ndarray,
-    sums: np.ndarray,
-    each: np.ndarray,
-) -> tuple[float, np.ndarray]:
-    """One pattern's rows: their value, and the products of their latents' means with their values.
-
-    `sums` gains their features, weighted by each component's chance.
-    """
-    latents, (features, count), value = len(to_evidence), exponents.shape, lanes.full(0.0)
-    values, by_component = rows.values[rows.edges[g] : rows.edges[g + 1]], np.zeros((count, len(sums)))
-    for f in range(features):
-        for c in range(count):
-            by_component[c, f] = exponents[f, c]
-    evidence, means = np.dot(to_evidence, values.T), np.zeros((latents, len(values)))
-    width, chances = len(values), batched.zeros(1, STRETCH, count)[0]
-    own, slopes, peaks, totals = (
-        np.zeros((len(sums), STRETCH)),
-        np.empty((STRETCH, len(sums))),
-        np.empty(STRETCH),
-        np.empty(STRETCH),
-    )
-    for first in range(0, width, STRETCH):
-        size, start = min(STRETCH, width - first), rows.edges[g] + first
+def _sum_rows(rows: BlockedRows, g: int, to_evidence: np.ndarray, room: Pattern, s: Stretch, each: np.ndarray) -> float:
+    """The value of one pattern's rows. Fills in `sums` and `tilted`."""
+    (latents, width), (features, count), value = to_evidence.shape, room.exponents.shape, lanes.full(0.0)
+    linear, values = _feature(latents, 0) * STRETCH, rows.values
+    _clear(room.sums, room.sums.size)
+    room.tilted[:] = 0.0
+    for start in range(rows.edges[g], rows.edges[g + 1], STRETCH):
+        size = min(STRETCH, rows.edges[g + 1] - start)
         for t in range(0, size, WIDTH):
             for a in range(latents + 1):
-                entry = load(evidence, a * width + first + t) if a < latents else lanes.full(1.0)
-                for b in range(a + 1):
-                    product = entry * load(evidence, b * width + first + t) if b < latents else entry
-                    store(own, _feature(a, b) * STRETCH + t, product)
-        _clear(chances)
-        lapack.add_product(chances, own.T[:size], exponents)
-        for t in range(size):
+                entry = lanes.full(1.0 * (a == latents))
+                for j in range(width * (a < latents)):
+                    entry += load(values, (start + t) * width + j * WIDTH) * to_evidence[a, j]
+                store(s.features, linear + a * STRETCH + t, entry)
+                for b in range((a + 1) * (a < latents)):
+                    store(s.features, _feature(a, b) * STRETCH + t, entry * load(s.features, linear + b * STRETCH + t))
+        _clear(s.chances, size * count)
+        lapack.add_product(s.chances, s.features.T[:size], room.exponents)
+        for t in range(min(size, rows.edges[g] + rows.counts[g] - start)):
             top, total = lanes.full(-np.inf), lanes.full(0.0)
             for c in range(t * count, (t + 1) * count, WIDTH):
-                top = lanes.maximum(load(chances, c), top)
+                top = lanes.maximum(load(s.chances, c), top)
             peak = lanes.greatest(top)
             for c in range(t * count, (t + 1) * count, WIDTH):
-                term = exp(lanes.maximum(load(chances, c) - peak, -60.0))
-                store(chances, c, term)
+                term = exp(lanes.maximum(load(s.chances, c) - peak, -60.0))
+                store(s.chances, c, term)
                 total += term
-            peaks[t], totals[t] = peak, lanes.total(total)
+            s.peaks[t], s.totals[t] = peak, lanes.total(total)
+            if len(each) > 1:
+                evidence = s.features[_feature(latents, 0) : features - 1, t]
+                _row_moments(s.chances[t], s.totals[t], evidence, room.gain, each[1:, start + t])
         for t in range(0, size, WIDTH):
-            part, scale = load(peaks, t) + log(load(totals, t)), load(rows.weight, start + t) / load(totals, t)
+            part, scale = load(s.peaks, t) + log(load(s.totals, t)), load(rows.weight, start + t) / load(s.totals, t)
             value += part * load(rows.weight, start + t)
             if len(each):
                 store(each, start + t, part)
             for f in range(t, features * STRETCH, STRETCH):
-                store(own, f, load(own, f) * scale)
-        for t in range(size * (len(each) > 1)):
-            _row_moments(chances[t], totals[t], evidence[:, first + t], gain, each[1:, start + t])
-        lapack.add_product(sums, own, chances[:size])
-        # The latents' mean is the gradient in h.
-        _clear(slopes)
-        lapack.add_product(slopes, chances[:size], by_component)
-        for a in range(latents):
-            for b in range(latents + 1):
-                pair, single = np.uint64(_feature(a, b)), np.uint64(_feature(latents, b))
-                for t in range(size):
-                    means[a, np.uint64(first + t)] += slopes[t, pair] * own[single, t] * (2.0 if a == b else 1.0)
-    return lanes.total(value), np.dot(means, values)
+                store(s.features, f, load(s.features, f) * scale)
+        lapack.add_product(room.sums, s.features, s.chances[:size])
+        _clear(s.slopes, size * s.slopes.shape[1])
+        lapack.add_product(s.slopes, s.chances[:size], room.by_component)
+        for t in range(0, size, WIDTH):
+            _add_tilted(values, start + t, t, room, s)
+    return lanes.total(value)
 
 
 @inlined
-def _clear(array: np.ndarray) -> None:
-    for i in range(0, array.size, WIDTH):
+def _add_tilted(values: np.ndarray, row: int, t: int, room: Pattern, s: Stretch) -> None:
+    """For a lane of rows. Their latents' mean is the gradient in h."""
+    latents, width = room.tilted.shape
+    for a in range(latents):
+        mean = lanes.full(0.0)
+        for b in range(latents + 1):
+            for i in range(WIDTH):
+                room.spare[b, i] = s.slopes[np.uint64(t + i), np.uint64(_feature(a, b))]
+        for b in range(latents + 1):
+            single = load(s.features, _feature(latents, b) * STRETCH + t)
+            mean += load(room.spare, b * WIDTH) * single * (2.0 if a == b else 1.0)
+        for j in range(width):
+            room.tilted[a, j] += lanes.total(mean * load(values, row * width + j * WIDTH))
+
+
+@inlined
+def _clear(array: np.ndarray, size: int) -> None:
+    for i in range(0, size, WIDTH):
         store(array, i, 0.0)
 
 
@@ -288,28 +350,27 @@ def _row_moments(chances: np.ndarray, total: float, evidence: np.ndarray, gain: 
 
 
 @inlined
-def _add_moments(sums: np.ndarray, gain: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """Add one pattern's expected products of (latents, 1) to each component's. Returns their total."""
-    size, _, count = gain.shape
-    total, left = np.zeros((size, size)), np.empty((size, WIDTH))
+def _add_moments(room: Pattern, moments: np.ndarray) -> None:
+    """Add one pattern's expected products of (latents, 1) to each component's, and fill in their total."""
+    (size, _, count), gain, spare = room.gain.shape, room.gain, room.spare
+    _clear(spare, spare.size)
     for g in range(0, count, WIDTH):
+        rows = load(room.sums, _feature(size - 1, size - 1) * count + g)
         for a in range(size):
             for b in range(size):
                 entry = lanes.full(0.0)
                 for k in range(size):
-                    entry += load(gain, place(gain, a, k) + g) * load(sums, _feature(k, b) * count + g)
-                store(left, b * WIDTH, entry)
+                    entry += load(gain, place(gain, a, k) + g) * load(room.sums, _feature(k, b) * count + g)
+                store(spare, b * WIDTH, entry)
             for b in range(a + 1):
-                entry = (
-                    load(gain, place(gain, a, b) + g)
-                    * load(sums, _feature(size - 1, size - 1) * count + g)
-                    * (1.0 * (a < size - 1))
-                )
+                entry = load(gain, place(gain, a, b) + g) * rows * (1.0 * (a < size - 1))
                 for k in range(size):
-                    entry += load(left, k * WIDTH) * load(gain, place(gain, b, k) + g)
+                    entry += load(spare, k * WIDTH) * load(gain, place(gain, b, k) + g)
                 accumulate(moments, place(gain, a, b) + g, entry)
-                total[a, b] = total[b, a] = total[a, b] + lanes.total(entry)
-    return total
+                accumulate(spare, (size + _feature(a, b)) * WIDTH, entry)
+    for a in range(size):
+        for b in range(a + 1):
+            room.second[a, b] = room.second[b, a] = lanes.total(load(spare, (size + _feature(a, b)) * WIDTH))
 
 
 @inlined
@@ -329,16 +390,3 @@ def _prior_gradient(at: Mixture, prior: np.ndarray, moments: np.ndarray) -> tupl
                 store(excess, place(prior, b, a) + g, entry * 0.5)
     d_within = batched.product(batched.product(prior, excess), prior)
     return moments[latents, latents].copy(), batched.product(prior, gap), d_within
-
-
-@inlined
-def _subtract_lengths(
-    rows: BlockedRows, g: int, precision: np.ndarray, log_determinant: float, each: np.ndarray
-) -> None:
-    values = rows.values[rows.edges[g] : rows.edges[g + 1]]
-    solved = np.dot(values, precision)
-    for i in range(len(values)):
-        length = log_determinant
-        for a in range(len(precision)):
-            length += solved[i, a] * values[i, a]
-        each[rows.edges[g] + i] -= length / 2

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentzoo.compiler.jit import inlined, kernel
-from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision, sort_rows
+from latentzoo.likelihoods.gaussian import SortedRows, add_to, pattern_precision, sort_rows, subtract_lengths
 from latentzoo.numerics import lanes, lapack
 from latentzoo.numerics.lanes import WIDTH, accumulate, load, store, total
 from latentzoo.numerics.pairwise import zero_filled
@@ -30,7 +30,7 @@ class Nodes(NamedTuple):
 
 
 def in_lanes(values: np.ndarray, weights: np.ndarray) -> tuple[SortedRows, np.ndarray]:
-    """Rows with `values` of shape (rows / 8, columns, 8), and the place of each.
+    """The sorted rows, and the place of each.
 
     Rows that share a lane are close in the two main directions, so that few combinations matter to any of them.
     """
@@ -39,8 +39,7 @@ def in_lanes(values: np.ndarray, weights: np.ndarray) -> tuple[SortedRows, np.nd
     strip = np.argsort(np.argsort(first)) // lanes.padded(round(np.sqrt(WIDTH * len(values))))
     order = np.lexsort([second, strip])
     rows, place = sort_rows(values[order], values[:, :0], weights[order])
-    cells = np.ascontiguousarray(rows.values.reshape(-1, WIDTH, rows.values.shape[1]).mT)
-    return rows._replace(values=cells), place[np.argsort(order)]
+    return rows, place[np.argsort(order)]
 
 
 def pointwise(at: Nodes, rows: SortedRows) -> np.ndarray:
@@ -68,7 +67,7 @@ def likelihood(at: Nodes, rows: SortedRows, by_row: bool = False) -> tuple[float
         by_lane = lanes.zeros(coupling.size * WIDTH), lanes.zeros(every * columns * WIDTH)
         value += _sum_rows(rows, g, solved, own, coupling, is_steep, digits, nodes, constant, work, by_lane, each)
         if by_row:
-            _subtract_lengths(rows, g, precision, each)
+            subtract_lengths(rows, g, precision, 0.0, each)
         counts, tilted = _totals(by_lane[0], len(coupling)), _totals(by_lane[1], every)
         for i in range(0 if is_steep else len(counts)):
             for j in range(counts.shape[1]):
@@ -283,17 +282,6 @@ def _sum_whole(
 @inlined
 def _matters(log_share: Any) -> bool:
     return total(lanes.maximum(log_share + 22.0, 0.0)) != 0
-
-
-@inlined
-def _subtract_lengths(rows: SortedRows, g: int, precision: np.ndarray, pointwise: np.ndarray) -> None:
-    columns = len(precision)
-    for row in range(rows.edges[g], rows.edges[g + 1], WIDTH):
-        for a in range(columns):
-            solved = lanes.full(0.0)
-            for b in range(columns):
-                solved += load(rows.values, row * columns + b * WIDTH) * precision[a, b]
-            accumulate(pointwise, row, solved * load(rows.values, row * columns + a * WIDTH) * -0.5)
 
 
 @inlined
