@@ -186,7 +186,7 @@ class _Engine:
             for _ in range(1 + bool(density.target.paths)):
                 if motion.step < LEAST_STEP:
                     return None
-                chains = run("Warming up", SETTLING)
+                chains = run("Warming up", SETTLING * (3 if density.target.is_cheap else 1))
                 review(density, chains.theta, margin=2.0)
                 density, whitened, starts = _settled(density, whitened, chains)
                 motion, starts = split.tuned(whitened, starts, motion, self.spread, self.rng)

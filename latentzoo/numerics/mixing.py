@@ -11,6 +11,8 @@ import scipy.fft
 import xarray as xr
 from scipy.special import ndtri
 
+from latentzoo.compiler.jit import inlined, kernel
+
 MOST_RHAT = 1.01
 LEAST_ESS = 400
 
@@ -45,12 +47,11 @@ def r_hat_and_ess(series: np.ndarray) -> np.ndarray:
     """Shape (values, chains, draws) to (3, values)."""
     half = series.shape[2] // 2
     split = np.concatenate([series[..., :half], series[..., -half:]], axis=1)
-    flat = split.reshape(len(split), -1)
-    scores, ordered = _normal_scores(flat)
-    size = flat.shape[1]
-    median = (ordered[:, size // 2 - 1] + ordered[:, size // 2]) / 2
-    folded = _normal_scores(abs(flat - median[:, None]))[0]
-    tails = (flat <= ordered[:, int(share * (size - 1)), None] for share in (0.05, 0.95))
+    flat = split.reshape(len(split), -1).astype(float, copy=False)
+    size, scores, folded = flat.shape[1], np.empty(flat.shape), np.empty(flat.shape)
+    order = np.argsort(flat, axis=1)
+    _normal_scores(flat, order, _quantiles(size), scores, folded)
+    tails = (flat <= np.take_along_axis(flat, order[:, int(share * (size - 1)), None], 1) for share in (0.05, 0.95))
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = np.fmax(*(_r_hat(x.reshape(split.shape)) for x in (scores, folded)))
         tail = np.fmin(*(_ess(x.reshape(split.shape)) for x in tails))
@@ -63,15 +64,36 @@ def _quantiles(size: int) -> np.ndarray:
     return ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
 
 
-def _normal_scores(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Tied values share the mean of their ranks. Also returns the values in order."""
-    order, scores, place = np.argsort(flat, axis=1), np.empty(flat.shape), np.arange(flat.shape[1])
-    ordered = np.take_along_axis(flat, order, axis=1)
-    rises = np.diff(ordered, axis=1, prepend=-np.inf, append=np.inf) != 0
-    first = np.maximum.accumulate(np.where(rises[:, :-1], place, 0), axis=1)
-    last = np.minimum.accumulate(np.where(rises[:, 1:], place, place[-1])[:, ::-1], axis=1)[:, ::-1]
-    np.put_along_axis(scores, order, _quantiles(flat.shape[1])[first + last], axis=1)
-    return scores, ordered
+@kernel
+def _normal_scores(
+    flat: np.ndarray, orders: np.ndarray, quantiles: np.ndarray, scores: np.ndarray, folded: np.ndarray
+) -> None:
+    """Fill in those of the values, and those of their distances from the median."""
+    size = flat.shape[1]
+    ordered, distances, outward = np.empty(size), np.empty(size), np.empty(size, np.int64)
+    for row in range(len(flat)):
+        order, below, above = orders[row], size // 2 - 1, size // 2
+        for i in range(size):
+            ordered[i] = flat[row, order[i]]
+        median = (ordered[below] + ordered[above]) / 2
+        for i in range(size):
+            is_below = above == size or (below >= 0 and median - ordered[below] < ordered[above] - median)
+            nearest = below if is_below else above
+            distances[i], outward[i] = abs(ordered[nearest] - median), order[nearest]
+            below, above = below - is_below, above + 1 - is_below
+        _score(ordered, order, quantiles, scores[row])
+        _score(distances, outward, quantiles, folded[row])
+
+
+@inlined
+def _score(ordered: np.ndarray, order: np.ndarray, quantiles: np.ndarray, scores: np.ndarray) -> None:
+    """Tied values share the mean of their ranks."""
+    first = 0
+    for last in range(len(order)):
+        if last + 1 == len(order) or ordered[last + 1] != ordered[last]:
+            for i in range(first, last + 1):
+                scores[order[i]] = quantiles[first + last]
+            first = last + 1
 
 
 def _r_hat(chains: np.ndarray) -> np.ndarray:

@@ -54,8 +54,8 @@ def complete(
     general, count = packing.pack(model, design, data), len(draws["sigma_raw"])
     units, at = rng.standard_normal((count, len(general.prior_mean))), natural(model, design, draws)
     at = packed(Grouped(*(np.broadcast_to(part, (count, *part.shape[-axes:])) for part, axes in zip(at, (1, 1, 2, 2)))))
-    each = map(Grouped._make, zip(*at))
     if not (condensed := packing.condense(model, design, general)):
+        each = map(Grouped._make, zip(*at))
         return with_units(
             model, design, draws, np.array([kernel.draw_units(own, general, z) for own, z in zip(each, units)])
         )
@@ -66,8 +66,8 @@ def complete(
     errors = (
         shared[..., design.domain] * at.loading[:, None] + rng.standard_normal(m.regression.shape) * at.sigma[:, None]
     )
-    gaps = condensed.estimate - m.regression - np.linalg.cholesky(condensed.spread) @ errors
-    solved = np.array([kernel_complete.solve(own, condensed._replace(estimate=gap)) for own, gap in zip(each, gaps)])
+    solved = np.ascontiguousarray(condensed.estimate - m.regression - np.linalg.cholesky(condensed.spread) @ errors)
+    kernel_complete.solve(at, condensed, solved)
     cell, places = (slice(None), general.regressor, general.outcome), np.eye(units.shape[1])
     units += general.prior_mean + (solved * at.own_sd)[cell] @ places[general.own]
     units += (solved[cell] * general.common_sd * at.loading[:, general.outcome]) @ places[general.common]

@@ -9,6 +9,8 @@ the inverse of the regressors' cross-products,
 Each domain's outcomes reduce to one estimate of f[k], with precision F[k] = sum of loading^2 M^-1.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from latentzoo.compiler.jit import inlined, kernel
@@ -17,17 +19,37 @@ from latentzoo.models.grouped_outcomes.packing import CompleteData
 from latentzoo.numerics import batched, lanes, lapack
 
 
-def solve(at: Grouped, data: CompleteData) -> np.ndarray:
-    """The estimates times their inverse covariance."""
-    return likelihood(at, data, True)[2][:, 0, : len(data.domain)]
+class Solved(NamedTuple):
+    value: float
+    """The estimates' log-density, less a constant."""
+    own: np.ndarray
+    pooled: np.ndarray
+    """M^-1 by outcome, and F^-1 by domain."""
+    joint: np.ndarray
+    solved: np.ndarray
+    """The Cholesky factor of the covariance of the domains' estimates, and those estimates times its inverse."""
+    mean: np.ndarray
+    """Of f."""
+    alpha: np.ndarray
+    """The outcomes' estimates times their inverse covariance."""
 
 
 @kernel
-def likelihood(m: Grouped, data: CompleteData, solve_only: bool = False) -> tuple[float, Grouped, np.ndarray]:
-    """The value, its gradient, and what `solve` returns."""
+def solve(draws: Grouped, data: CompleteData, estimates: np.ndarray) -> None:
+    """Multiply each draw's own estimates by their inverse covariance, in place."""
+    for i, estimate in enumerate(estimates):
+        at = Grouped(draws.loading[i], draws.sigma[i], draws.between[i], draws.own_sd[i])
+        alpha = _solved(at, data, estimate).alpha
+        for a in range(len(estimate)):
+            for j in range(len(data.domain)):
+                estimate[a, j] = alpha[a, 0, j]
+
+
+@inlined
+def _solved(m: Grouped, data: CompleteData, estimate: np.ndarray) -> Solved:
     domain, spread = data.domain, data.spread
     size, outcomes, domains = len(spread), len(domain), len(m.between)
-    own, pooled, residual, score, value = _reduce(m, data)
+    own, pooled, residual, score, value = _reduce(m, data, estimate)
     summary = batched.product(pooled, score)
     joint, solved = np.empty((domains * size, domains * size)), np.empty(domains * size)
     for k in range(domains):
@@ -58,9 +80,15 @@ def likelihood(m: Grouped, data: CompleteData, solve_only: bool = False) -> tupl
     for a in range(size):
         for j in range(outcomes):
             value -= alpha[a, 0, j] * residual[a, 0, j] / 2
-    if solve_only:
-        return value, m, alpha
+    return Solved(value, own, pooled, joint, solved, mean, alpha)
 
+
+@kernel
+def likelihood(m: Grouped, data: CompleteData) -> tuple[float, Grouped]:
+    """The value and its gradient."""
+    domain, spread = data.domain, data.spread
+    size, outcomes, domains = len(spread), len(domain), len(m.between)
+    value, own, pooled, joint, solved, mean, alpha = _solved(m, data, data.estimate)
     parts, _, from_residuals = pattern_precisions(m.loading, m.sigma, m.between, data)
     d_loading, d_sigma, d_between = covariance_gradient(parts, m.sigma, m.between, data.yy, data)
     inverse, blocks = lapack.inverse(joint), batched.zeros(size, size, pooled.shape[2])
@@ -91,11 +119,13 @@ def likelihood(m: Grouped, data: CompleteData, solve_only: bool = False) -> tupl
                 if a == b:
                     d_own_sd[a, j] = twice * m.own_sd[a, j]
         d_sigma[j] += on_variance * m.sigma[j]
-    return value + from_residuals + data.constant[0], Grouped(d_loading, d_sigma, d_between, d_own_sd), alpha
+    return value + from_residuals + data.constant[0], Grouped(d_loading, d_sigma, d_between, d_own_sd)
 
 
 @inlined
-def _reduce(m: Grouped, data: CompleteData) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+def _reduce(
+    m: Grouped, data: CompleteData, estimate: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
     """M^-1 and the centred estimates by outcome, F^-1 and F times f's estimate by domain, and the log-determinants."""
     size, domain, loading = len(data.spread), data.domain, m.loading
     width, narrow = lanes.padded(len(domain)), lanes.padded(len(m.between))
@@ -106,7 +136,7 @@ def _reduce(m: Grouped, data: CompleteData) -> tuple[np.ndarray, np.ndarray, np.
             for b in range(a + 1):
                 own[a, b, j] = m.sigma[j] * m.sigma[j] * data.spread[a, b]
             own[a, a, j] += m.own_sd[a, j] * m.own_sd[a, j]
-            residual[a, 0, j] = data.estimate[a, j] - loading[j] * data.common_mean[a]
+            residual[a, 0, j] = estimate[a, j] - loading[j] * data.common_mean[a]
         for j in range(len(domain), width):
             own[a, a, j] = 1.0
         for k in range(len(m.between), narrow):
