@@ -52,7 +52,7 @@ class Regressors(NamedTuple):
     def apply(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Each row's vector, multiplied by its group's matrix."""
         if len(matrices) == 1:
-            return (matrices[0] @ vectors.T).T
+            return np.dot(matrices[0], vectors.T).T
         result = np.empty((len(vectors), matrices.shape[1]))
         for g, matrix in enumerate(matrices):
             result[self.group == g] = vectors[self.group == g] @ matrix.T
@@ -61,7 +61,8 @@ class Regressors(NamedTuple):
     def means(self, at: Factors, latents: np.ndarray) -> np.ndarray:
         """Of the propensities, given (rows, latents)."""
         means = self.apply(at.coef, self.matrix) + self.apply(at.loading, latents)
-        means[:, -1] += np.sum(self.apply(at.moderation, latents) * self.moderators, axis=1)
+        if self.moderators.size:
+            means[:, -1] += np.sum(self.apply(at.moderation, latents) * self.moderators, axis=1)
         return means
 
 
