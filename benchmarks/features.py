@@ -19,8 +19,6 @@ from latentzoo.cli.model_file import template
 from latentzoo.models.registry import MODELS
 
 SEED = 23
-# The two slow models get short chains, so that their times do not depend on whether a run is extended.
-DRAWS = {"functional-factors": 200, "multivariate-measurement": 200}
 # A label, the simulation's settings, and the model's fields. The first of each model is its plain case.
 OPTIONS = {
     "ideal-point": [
@@ -63,12 +61,7 @@ import os, sys
 import latentzoo as lz
 from latentzoo.inference import engine
 
-def one_draw(density, starts, schedule, *rest, run_chains=engine.run_chains):
-    run_chains(density, starts[:1], engine.Schedule(2, 1, 0.8), *rest)
-    os._exit(0)
-
-engine.run_chains = one_draw
-engine.split.choose_steps = lambda *given, pilot=engine.split.choose_steps: pilot(*given) and os._exit(0)
+engine.split.run_chains = lambda *given, run=engine.split.run_chains, **more: run(*given, **more) and os._exit(0)
 example = lz.simulate(sys.argv[1], seed=23)
 lz.fit(example.model, example.data, seed=1)
 """
@@ -89,8 +82,8 @@ def first_draw():
     return f"{markdown(rows)}\n\nThe unit, `import pymc`, took {unit:.2f} s."
 
 
-def _fit(name, model, data, **settings):
-    return harness.quiet_fit(model, data, 1, **{"cores": None, "draws": DRAWS.get(name), **settings})
+def _fit(model, data, **settings):
+    return harness.quiet_fit(model, data, 1, **{"cores": None, **settings})
 
 
 def options():
@@ -100,8 +93,8 @@ def options():
         for label, settings, fields in cases:
             example = lz.simulate(name, seed=SEED, **settings)
             model = replace(example.model, **fields)
-            _fit(name, model, example.data, method="laplace", draws=10, chains=1)
-            fit, seconds = timed(_fit, name, model, example.data)
+            _fit(model, example.data, method="laplace", draws=10, chains=1)
+            fit, seconds = timed(_fit, model, example.data)
             times.append(seconds)
             rows.append(
                 {
@@ -122,9 +115,9 @@ def _steps(name, times):
     example = lz.simulate(name, seed=SEED, n=times * len(usual.data))
     with tempfile.TemporaryDirectory() as folder:
         # Imports and compiled code are loaded beforehand, and are timed with the commands.
-        small = _fit(name, usual.model, usual.data, method="laplace", draws=30, chains=1)
+        small = _fit(usual.model, usual.data, method="laplace", draws=30, chains=1)
         small.predict(), small.report(f"{folder}/report.html"), small.save(f"{folder}/fit.nc")
-        fit, seconds = timed(_fit, name, example.model, example.data)
+        fit, seconds = timed(_fit, example.model, example.data)
         steps = {
             "scores": fit.scores,
             "predict": fit.predict,
@@ -149,7 +142,7 @@ def _calls(n):
     survey, study, blocks, graph = (
         lz.simulate(name, n=n, seed=SEED) for name in MODELS if name != "functional-factors"
     )
-    fits = {kind: _fit(study.model.name, replace(study.model, loadings=kind), study.data) for kind in ("free", "unit")}
+    fits = {kind: _fit(replace(study.model, loadings=kind), study.data) for kind in ("free", "unit")}
     return {
         "`split_half`, 30 items, 1,000 resamples": partial(lz.split_half, survey.data, ["q*"], "y", seed=1),
         "`moment_loadings`, choosing five factors": partial(lz.moment_loadings, blocks.data, blocks.model.blocks),

@@ -119,8 +119,8 @@ def _sound_and_mistyped(name, seed):
     data, column = study.data.copy(), rng.choice([name for name in names if study.data[name].nunique() > 2])
     data.loc[rng.integers(len(data)), column] *= 100
     sound, spoiled = (harness.quiet_fit(replace(study.model, missing={"*": []}), x, seed) for x in (study.data, data))
-    headlines = (fit.model.headline(fit.result, sound.result) for fit in (sound, spoiled))
-    is_silent = spoiled.check().ok and Move.between(*headlines).shift > 1
+    old, new = (fit.model.headline(fit.result, sound.result) for fit in (sound, spoiled))
+    is_silent = spoiled.check().ok and Move.between(old.assign(unit=old["sd"]), new).shift > 1
     return {"problems": [finding.name for finding in sound.check().problems], "silent": is_silent}
 
 

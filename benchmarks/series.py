@@ -14,8 +14,6 @@ from benchmarks import harness
 from benchmarks.harness import markdown
 
 ORIGINS = 5
-# A forecast is made from at most this many rows: two weeks of the sensors' month.
-HISTORY = 336
 
 
 class Case(NamedTuple):
@@ -100,7 +98,6 @@ class HeldOut(NamedTuple):
     def of(cls, case, origin):
         """Origin 0 holds out the gaps. Origin k forecasts the k-th horizon from the end."""
         truth = case.table.reset_index(drop=True)[: len(case.table) - max(origin - 1, 0) * case.horizon]
-        truth = truth.tail(HISTORY).reset_index(drop=True) if origin else truth
         hidden = pd.DataFrame(origin > 0, truth.index, truth.columns)
         hidden[: -case.horizon] = False
         for channel, (first, length) in ({} if origin else case.gaps).items():

@@ -153,7 +153,22 @@ show(verdict(fit), fit.plot("residual_correlations"))
 # A problem comes with a `remedy`: the model that allows for it. `follow` fits that, and checks the new fit.
 
 # %%
-sound = follow(fit, trial, most=1)
+censored = follow(fit, trial, most=1)
+
+# %% [markdown]
+# Correlations are left over, mostly with the same two outcomes. A check can say where a model fails, but it takes
+# knowledge of the data to say why. These two are shares of the very sites that `V5..PD.4` and `V5..CAL.2` count, beyond
+# a stricter limit. They are no separate measurements, so we leave them out.
+
+# %%
+repeats = {"V5..PD.5", "V5..CAL.3"}
+leaner = replace(
+    model,
+    domains={domain: [name for name in names if name not in repeats] for domain, names in model.domains.items()},
+    baseline={name: before for name, before in model.baseline.items() if name not in repeats},
+)
+sound = lz.fit(leaner, trial, seed=1, draws=DRAWS)
+show(verdict(sound))
 
 # %% [markdown]
 # ## Conclusion and limits
@@ -173,9 +188,7 @@ show(
 # %% [markdown]
 # Pooling pays when a study is small and its outcomes respond alike. A large trial whose outcomes respond differently
 # gains little, and the model finds that out by itself. Report the total effects: they are what the data identify.
-# The remedy censors two outcomes at their floor. Some correlations are still left over, so that problem stands, and the
-# intervals may be a little off. Women who missed the last
-# visit are taken to be missing at random.
+# Women who missed the last visit are taken to be missing at random.
 #
 # ## Exercises
 #

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
-from teaching import DRAWS, follow, panels, prior_check, pymc_outline, show, size, verdict
+from teaching import DRAWS, panels, prior_check, pymc_outline, show, size, verdict
 
 import latentzoo as lz
 from latentzoo.identification import identified_factors
@@ -169,10 +169,12 @@ show(figure)
 show(verdict(june), june.plot("predictive"))
 
 # %% [markdown]
-# A problem comes with a `remedy`: the model that allows for it. `follow` fits those in turn, while any is left.
+# The remedy leaves out two of the humidities. The Magnus formula says why, and that the third should go too: each
+# airport computes its humidity from its other two readings, so it repeats their errors and adds nothing.
 
 # %%
-sound = follow(june, weather)
+measured = lz.fit(replace(model, factors={"warmth": ["temp_*"], "moisture": ["dewp_*"]}), weather, seed=1, draws=DRAWS)
+show(measured.answer(), verdict(measured))
 
 # %% [markdown]
 # ## Conclusion and limits
@@ -186,10 +188,10 @@ show(
 )
 
 # %% [markdown]
-# Each airport also has weather of its own, such as a sea breeze, which lasts for hours. The remedy leaves out two
-# channels for that, and a problem is left, since each factor must keep three. The drifts hold such weather, but take
-# an airport's three channels to drift apart from each other. The surfaces are known only where the path went. And
-# Q is an assumption: the checks can refute it, but never prove it.
+# The first fit shows the surface, and the second gives the scores to report. Each airport also has weather of its own,
+# such as a sea breeze that lasts for hours. The drifts hold it, but take an airport's channels to drift apart from each
+# other. The surfaces are known only where the path went. And Q is an assumption: the checks can refute it, but never
+# prove it.
 #
 # ## Exercises
 #

@@ -144,16 +144,24 @@ show(fit.plot("densities"))
 # ## Fit, on earnings
 #
 # Hu's application splits earnings into a permanent part and transitory shocks. Shocks persist for a year or two, so
-# neighbouring years share errors. We make three blocks of a seven-year panel, and leave a year out between them.
+# neighbouring years share errors. We split five years of a panel into three blocks, carelessly at first.
 
 # %%
 panel = lz.datasets.load("earnings")
 people = panel.query("year == 1976").set_index("id")[["education", "experience", "gender", "ethnicity"]]
 people = people.join(np.log(panel.pivot(index="id", columns="year", values="wage")).add_prefix("wage"))
-waves = {"early": ["wage1976", "wage1977"], "middle": ["wage1979"], "late": ["wage1981", "wage1982"]}
+waves = {"early": ["wage1976"], "middle": ["wage1977", "wage1979"], "late": ["wage1981", "wage1982"]}
 permanent = lz.MultivariateMeasurement(waves, covariates=["education", "experience", "gender", "ethnicity"])
-earnings = lz.fit(permanent, people, seed=1, draws=DRAWS)
-show(earnings.answer(), earnings.plot("effects"), verdict(earnings))
+careless = lz.fit(permanent, people, seed=1, draws=DRAWS)
+show(verdict(careless))
+
+# %% [markdown]
+# The checks see that 1976 and 1977 share a shock. Their `remedy` puts the two in one block, which leaves a year between
+# any two blocks. `follow` fits it, and checks the new fit.
+
+# %%
+earnings = follow(careless, people)
+show(earnings.plot("effects"))
 
 # %% tags=["hide"]
 summary = earnings.summary()

@@ -250,6 +250,10 @@ class Model[Design](ABC):
         """
         return None
 
+    def as_fine_as(self, design: Design, revised: Design) -> Design:
+        """With the grids or bases that `revise` chose for a related fit, so that the two differ in nothing else."""
+        return design
+
     def complete(self, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
         """Resolve symmetries, and draw back in the coefficients that were integrated out."""
         return draws

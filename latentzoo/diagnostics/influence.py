@@ -57,7 +57,7 @@ def influence(result: Result, labels: pd.Index) -> Finding:
     rest, kept = data.copy(), np.ones(len(data), bool)
     for row, name in cells:
         rest.loc[row, name], kept[row] = np.nan, roles[name] == "measured"
-    other = approximate(result.model, rest[kept].reset_index(drop=True), result.seed)
+    other = approximate(result.model, rest[kept].reset_index(drop=True), result)
     named = "; ".join(f"{name!r} in row {labels[row]} ({data[name][row]:.4g})" for row, name in cells)
     if other is None or (move := moved(result, other, kept)) is None:
         return Finding(

@@ -36,12 +36,12 @@ class Move(NamedTuple):
 
     @classmethod
     def between(cls, old: pd.DataFrame, new: pd.DataFrame) -> Move | None:
-        """Of two `Model.headline`s, unless the second lacks what the first reports."""
+        """Of two `Model.headline`s, unless the second lacks what the first reports. The first also has a `unit`."""
         old = old[old["sd"] > 0]
         if old.empty or not old.index.isin(new.dropna().index).all():
             return None
         new = new.loc[old.index]
-        shifts, growths = abs(new["mean"] - old["mean"]) / old["sd"], new["sd"] / old["sd"]
+        shifts, growths = abs(new["mean"] - old["mean"]) / old["unit"], new["sd"] / old["sd"]
         if old.index.nlevels > 1:
             return cls(
                 float(np.sqrt(np.mean(shifts**2))),
@@ -66,17 +66,18 @@ class Move(NamedTuple):
         return f"{self.where} moves by {self.shift:.2f} sds{wider or narrower}"
 
 
-def approximate(model: Model, data: pd.DataFrame, seed: int, design: object = None) -> Result | None:
-    """None if the model cannot be fitted, or has no proper mode."""
+def approximate(model: Model, data: pd.DataFrame, like: Result) -> Result | None:
+    """On grids and bases as fine as those of `like`. None if the model cannot be fitted, or has no proper mode."""
+    settings, data = (
+        Settings(like.seed, draws=250, progress=False, method="laplace", is_rough=True),
+        _with_groups(model, data),
+    )
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            found = run(
-                model,
-                _with_groups(model, data),
-                Settings(seed, draws=250, progress=False, method="laplace", is_rough=True),
-                design,
-                revise=False,
-            )
+            design = like.design
+            if model is not like.model or data is not like.data:
+                design = model.as_fine_as(model.design(data, np.random.default_rng(like.seed)), design)
+            found = run(model, data, settings, design, revise=False)
     except (InputError, np.linalg.LinAlgError):
         return None
     return found.result if found.converged else None
@@ -84,8 +85,9 @@ def approximate(model: Model, data: pd.DataFrame, seed: int, design: object = No
 
 @once
 def _baseline(result: Result) -> pd.DataFrame | None:
-    own = approximate(result.model, result.data, result.seed, result.design)
-    return own and own.model.headline(own, result)
+    """Shifts are in the sds of the user's own fit, which Laplace's method can understate."""
+    own = approximate(result.model, result.data, result)
+    return own and own.model.headline(own, result).assign(unit=result.model.headline(result, result)["sd"])
 
 
 def moved(result: Result, other: Result | None, kept: np.ndarray | None = None) -> Move | None:
@@ -108,7 +110,7 @@ class Assessor:
 
     def _fit(self, model: Model) -> Result | None:
         if repr(model) not in self._fits:
-            self._fits[repr(model)] = approximate(model, self.result.data, self.result.seed)
+            self._fits[repr(model)] = approximate(model, self.result.data, self.result)
         return self._fits[repr(model)]
 
     def __call__(self, finding: Finding) -> Finding:
@@ -161,7 +163,8 @@ def combined(result: Result, remedies: Sequence[Model]) -> Model | None:
 def _with_groups(model: Model, data: pd.DataFrame) -> pd.DataFrame:
     """A remedy may take a column of numbers as groups."""
     groups = [name for name, role in model.roles() if role == "group" and data[name].dtype == float]
-    return data.assign(**{name: data[name].astype("category").cat.rename_categories(label) for name in groups})
+    changed = {name: data[name].astype("category").cat.rename_categories(label) for name in groups}
+    return data.assign(**changed) if changed else data
 
 
 def spelled(model: Model, remedy: Model) -> str:

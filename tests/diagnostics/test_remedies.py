@@ -7,7 +7,7 @@ import pytest
 
 import latentzoo as lz
 from latentzoo.core import fields
-from latentzoo.diagnostics.remedies import combined
+from latentzoo.diagnostics.remedies import approximate, combined, moved
 from latentzoo.models import registry
 
 
@@ -124,3 +124,20 @@ def test_the_remedies_of_two_problems_are_joined():
     grouped = replace(checks["dif"].remedy, together=checks["item pairs"].remedy.together)
     assert combined(result, [checks["item pairs"].remedy, checks["dif"].remedy, checks["item pairs"].remedy]) == grouped
     assert checks.remedy.together == grouped.together
+
+
+def test_the_same_data_move_nothing_after_a_basis_was_refined():
+    sensors = lz.simulate("functional-factors", n=80, channels=8, factors=1, seed=1)
+    result = lz.fit(sensors.model, sensors.data, seed=1).result
+    assert result.design.frequencies != sensors.model.design(result.data, None).frequencies
+    assert moved(result, approximate(result.model, result.data.copy(), result)).shift < 0.01
+
+
+def test_a_year_in_the_wrong_block_joins_its_neighbour():
+    panel, traits = lz.datasets.load("earnings"), ["education", "experience", "gender", "ethnicity"]
+    wages = np.log(panel.pivot(index="id", columns="year", values="wage")).add_prefix("w")
+    people = wages.join(panel.groupby("id")[traits].first())
+    blocks = {"a": ["w1976"], "b": ["w1977", "w1979"], "c": ["w1981", "w1982"]}
+    fit = lz.fit(lz.MultivariateMeasurement(blocks, covariates=traits), people, seed=1)
+    remedy = fit.check()["errors across blocks"].remedy
+    assert remedy.blocks["a"] == ["w1976", "w1977"]

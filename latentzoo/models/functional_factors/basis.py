@@ -73,3 +73,11 @@ def revise(model: FunctionalFactors, design: Design, data: pd.DataFrame, draws: 
     if (frequencies, boundaries) == (design.frequencies, design.boundaries):
         return None
     return replace(design, frequencies=frequencies, boundaries=boundaries)
+
+
+def as_fine_as(model: FunctionalFactors, design: Design, revised: Design) -> Design:
+    """Each group takes the basis of the one that its first channel was in, if that had as many inputs."""
+    old = {revised.channels.names[j]: group.basis for group in revised.groups for j in group.channels}
+    pairs = [(old.get(design.channels.names[g.channels[0]], g.basis), g.basis) for g in design.groups]
+    bases = [was if was.inputs == own.inputs else own for was, own in pairs]
+    return replace(design, boundaries=[b.boundary for b in bases], frequencies=[b.frequency for b in bases])

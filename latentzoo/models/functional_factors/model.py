@@ -142,6 +142,7 @@ class FunctionalFactors(Model[Design]):
     generative = generative.build
     target = collapsed.target
     revise = basis.revise
+    as_fine_as = basis.as_fine_as
     joined = parts.joined
     parts = parts.parts
     complete = collapsed.complete

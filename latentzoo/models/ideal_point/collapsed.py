@@ -109,6 +109,10 @@ def revise(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, 
     return replace(design, grid=Grid.spaced(reach, design.grid.spacing / (shrink if finer > 1 else 1)))
 
 
+def as_fine_as(model: IdealPoint, design: Design, revised: Design) -> Design:
+    return replace(design, grid=max(design.grid, revised.grid, key=lambda own: own.nodes))
+
+
 def complete(model: IdealPoint, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator) -> Draws:
     if design.explicit:
         draws = voters.completed(design, draws)

@@ -219,6 +219,7 @@ class IdealPoint(FactorModel[Design]):
     starts = starts.several
     target = collapsed.target
     revise = collapsed.revise
+    as_fine_as = collapsed.as_fine_as
     complete = collapsed.complete
     match = collapsed.match
     quantities = results.quantities

@@ -144,6 +144,11 @@ def revise(
     return replace(design, nodes=np.linspace(first, last, min(round((last - first) / step) + 1, most)))
 
 
+def as_fine_as(model: MultivariateMeasurement, design: Design, revised: Design) -> Design:
+    is_alike = len(design.nodes) and len(revised.nodes) and design.factors == revised.factors
+    return replace(design, nodes=revised.nodes) if is_alike else design
+
+
 def complete(
     model: MultivariateMeasurement, design: Design, data: pd.DataFrame, draws: Draws, rng: np.random.Generator
 ) -> Draws:

@@ -158,6 +158,7 @@ class MultivariateMeasurement(Model[Design]):
     generative = generative.build
     target = collapsed.target
     revise = collapsed.revise
+    as_fine_as = collapsed.as_fine_as
     complete = collapsed.complete
     quantities = results.quantities
     answer = results.answer

@@ -15,7 +15,7 @@ from latentzoo.likelihoods.gaussian import Patterns
 from latentzoo.models.multivariate_measurement import collapsed, structure
 from latentzoo.models.multivariate_measurement.cross_moments import across_blocks
 from latentzoo.models.multivariate_measurement.design import Design
-from latentzoo.numerics.pairwise import above_diagonal, pair_labels
+from latentzoo.numerics.pairwise import above_diagonal, pair_labels, pairwise_correlation
 
 if TYPE_CHECKING:
     from latentzoo.models.multivariate_measurement import MultivariateMeasurement
@@ -64,12 +64,14 @@ def predictive(model: MultivariateMeasurement, design: Design, data: pd.DataFram
         direction = np.outer(point["direction"], point["direction"])
         return above_diagonal(-2 * direction * (leaning + leaning.T) / (np.add.outer(skew**2, skew**2) + 0.1))
 
-    def regrouped(flagged: np.ndarray, _: np.ndarray) -> MultivariateMeasurement | None:
-        """One of the worst pair joins the other's block. Many pairs point at the factors instead."""
-        options = []
-        for stays, moves in (
-            (pairs[flagged[0]], pairs[flagged[0]][::-1]) if pairs[flagged[0]].max() < len(model.columns) else ()
-        ):
+    def regrouped(flagged: np.ndarray, gaps: np.ndarray) -> MultivariateMeasurement | None:
+        """One of the worst pair joins the other's block. Many pairs point at the factors instead.
+
+        A pair that shares too little may only follow from one that shares about as much too much.
+        """
+        excess = gaps[flagged] * np.sign(pairwise_correlation(values)[*pairs[flagged].T])
+        worst, options = pairs[flagged[np.argmax(excess > 0.75 * abs(excess[0]))]], []
+        for stays, moves in (worst, worst[::-1]) if worst.max() < len(model.columns) else ():
             home = np.where(np.arange(len(design.block)) == moves, design.block[stays], design.block)
             blocks = {block: names[home == b].tolist() for b, block in enumerate(model.blocks)}
             options.append(model.amended(blocks=blocks, n_factors=len(design.factors)))
