@@ -68,7 +68,11 @@ def rewhitened(whitened: Density, theta: np.ndarray) -> Density:
         covariance = np.atleast_2d(np.cov(draws.T))
         found = Whitening.from_covariance(center, covariance + np.diag(1e-8 * np.diag(covariance) + 1e-16))
     else:
-        found = widened(old._replace(center=center), draws) if len(old.factor) else old
+        found = (
+            widened(old._replace(center=center), draws)
+            if len(old.factor)
+            else Whitening(center, scale=draws.std(axis=0) + 1e-9)
+        )
     return whitened.whitened(found._replace(maps=maps))
 
 

@@ -40,6 +40,7 @@ UNGUIDED_WARMUP = 400
 PART_EFFORT = 1.2
 WARMUP = 20
 SETTLING = 60
+SCOUTING = 100
 MOST_RESTARTS = 2
 # With a smaller step, the Gaussian is no guide to the length of a trajectory.
 LEAST_STEP = 0.03
@@ -157,15 +158,27 @@ class _Engine:
     def _sample(self, design: Any, density: Density, mode: Mode | None, review: Callable) -> Run:
         judge = partial(self._judge, design, mode, review)
         first = self._draws(density, SHORT_DRAWS if density.target.short_first_run else DRAWS)
-        if not (mode and mode.regular):
-            center = mode.whitening.center if mode else density.flatten(density.target.starts[0])
-            return self._nuts(density, Whitening(center), first, judge, is_guided=False)
-        return self._split(density, mode, first, judge, review) or self._nuts(density, mode.whitening, first, judge)
+        if mode and not mode.regular:
+            return self._nuts(density, Whitening(mode.whitening.center), first, judge, is_guided=False)
+        whitening = mode.whitening if mode else self._scouted(density)
+        return self._split(density, whitening, first, judge, review) or self._nuts(density, whitening, first, judge)
 
-    def _split(self, density: Density, mode: Mode, draws: int, judge: Callable, review: Callable) -> Run | None:
+    def _scouted(self, density: Density) -> Whitening:
+        """Where the mode is no guide: each parameter's mean and sd in a short run of NUTS."""
+        target, cores = density.target, count_cores(self.settings.cores)
+        whitened = density.whitened(Whitening(density.flatten(target.starts[0])))
+        starts = np.array([self._start(whitened, 0.2) for _ in range(2)])
+        with self.display.stage("Warming up", len(starts), target.warmup + SCOUTING) as advance:
+            schedule = Schedule(target.warmup, SCOUTING, target.target_accept)
+            draws = run_chains(whitened, starts, schedule, cores, self.rng, advance).flat
+        return Whitening(draws.mean(axis=0), scale=draws.std(axis=0) + 1e-9)
+
+    def _split(
+        self, density: Density, whitening: Whitening, draws: int, judge: Callable, review: Callable
+    ) -> Run | None:
         """By split HMC, unless the run shows that the posterior needs NUTS."""
-        whitened, most, motion = density.whitened(mode.whitening), self._draws(density, MOST_DRAWS), None
-        if not density.target.paths:
+        whitened, most, motion = density.whitened(whitening), self._draws(density, MOST_DRAWS), None
+        if density.target.use_mode and not density.target.paths:
             whitened = split.recentred(whitened, self.spread, self.rng)
             motion = None if density.target.is_cheap else split.quarter_turn(whitened, self.spread, self.rng)
         starts = np.array([self._start(whitened, 1.2) for _ in range(self.settings.chains)])
@@ -182,7 +195,8 @@ class _Engine:
                 self._draws(density, SHORT_DRAWS),
             )
         else:
-            motion, starts = split.tuned(whitened, starts, split.Motion(0.4), self.spread, self.rng)
+            motion = split.THOROUGH if density.target.is_cheap else split.USUAL
+            motion, starts = split.tuned(whitened, starts, motion, self.spread, self.rng)
             for _ in range(1 + bool(density.target.paths)):
                 if motion.step < LEAST_STEP:
                     return None

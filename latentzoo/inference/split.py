@@ -23,8 +23,7 @@ from latentzoo.core.workers import stop_if_interrupted
 from latentzoo.inference.nuts import Chains
 
 QUARTER_TURN = math.pi / 2
-# The share of proposals that a tuned step aims to have accepted, and the least at which a quarter turn serves.
-ACCEPTANCE = 0.87
+# The least share of accepted proposals at which a quarter turn serves.
 LEAST_ACCEPTANCE = 0.8
 PILOT = 24
 # Draws a chain between changes of the step, and how much of each indicated change is made.
@@ -39,6 +38,8 @@ class Motion(NamedTuple):
     shortest: float = 1.0
     longest: float = 2.6
     """Each trajectory turns through an angle between these, so that no direction keeps coming back to its start."""
+    acceptance: float = 0.87
+    """The share of proposals that a tuned step aims to have accepted."""
 
     @classmethod
     def quarter_turn(cls, steps: int) -> "Motion":
@@ -49,6 +50,11 @@ class Motion(NamedTuple):
 
     def lengthened(self) -> "Motion":
         return self._replace(longest=1.8 * self.longest) if self.longest > self.shortest else self.varied()
+
+
+USUAL = Motion(0.4)
+# Where gradients cost little beside what is done with each draw, more of them buy draws that are nearer independent.
+THOROUGH = Motion(0.4, 1.1, 2.3, 0.93)
 
 
 def recentred(density: Density, spread: Callable, rng: np.random.Generator) -> Density:
@@ -83,7 +89,7 @@ def tuned(
         chains = run_chains(density, starts, motion, draws, spread, rng)
         # A refined trajectory costs about twice as much for each halving.
         acceptance = np.mean(chains.statistics["acceptance_rate"] * chains.statistics["step_size"] / motion.step)
-        ratio = ndtri(ACCEPTANCE / 2) / ndtri(np.clip(acceptance, 0.01, 0.99) / 2)
+        ratio = ndtri(motion.acceptance / 2) / ndtri(np.clip(acceptance, 0.01, 0.99) / 2)
         step = min(motion.step * np.clip(ratio**0.5, 0.5, 1.5) ** share, QUARTER_TURN / 2)
         motion, starts = motion._replace(step=step), density.whitening.z(chains.theta[:, -1])
     return motion, starts

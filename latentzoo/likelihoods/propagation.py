@@ -83,7 +83,8 @@ def likelihood(at: Factors, data: FactorData, by_row: bool = False) -> tuple:
             for t in range(0, TILE, WIDTH):
                 row, cavity = number * TILE + t, _cavity(j, t, s, tile)
                 own = _tilted(j, t, cavity, tile, at.sd[j], data.kinds[j])
-                store(each, row, load(each, row) + own.value + _site_constant(j, t, s, cavity))
+                store(each, row, load(each, row) + own.value + _site_exponent(j, t, s, cavity))
+                store(s.determinant, t, load(s.determinant, t) * cavity.narrowing)
                 # At the fixed point, the derivative is that of each cell's term with its cavity held still.
                 offset = (load(s.precision, j * TILE + t) * cavity.full_mean - load(s.shift, j * TILE + t)) * own.d_mean
                 for k in range(latents):
@@ -117,7 +118,8 @@ class Cavity(NamedTuple):
     full_variance: Any
     """With the cell's site."""
     widening: Any
-    """The ratio of the two variances."""
+    narrowing: Any
+    """The ratio of the two variances, and its reciprocal."""
 
 
 @inlined
@@ -147,10 +149,9 @@ def _cavity(j: int, t: int, s: State, tile: Tile) -> Cavity:
         store(s.reach, k * TILE + t, reach)
         mean += load(tile.loading, first + k * TILE) * load(s.mean, k * TILE + t)
         variance += load(tile.loading, first + k * TILE) * reach
-    widening = 1.0 / (1.0 - load(s.precision, j * TILE + t) * variance)
-    return Cavity(
-        (mean - load(s.shift, j * TILE + t) * variance) * widening, variance * widening, mean, variance, widening
-    )
+    narrowing = 1.0 - load(s.precision, j * TILE + t) * variance
+    widening, center = 1.0 / narrowing, mean - load(s.shift, j * TILE + t) * variance
+    return Cavity(center * widening, variance * widening, mean, variance, widening, narrowing)
 
 
 @inlined
@@ -184,8 +185,11 @@ def _update_site(j: int, s: State, tile: Tile, sd: float, kind: int) -> None:
 
 
 @inlined
-def _site_constant(j: int, t: int, s: State, cavity: Cavity) -> Any:
-    """The site's part in the Gaussian's normaliser, less the logarithm of its integral over the cavity."""
+def _site_exponent(j: int, t: int, s: State, cavity: Cavity) -> Any:
+    """The site's part in the Gaussian's normaliser, less the logarithm of its integral over the cavity.
+
+    That integral also has the root of `narrowing` as a factor, which joins the determinant to spare a logarithm.
+    """
     precision, shift = load(s.precision, j * TILE + t), load(s.shift, j * TILE + t)
     exponent = shift * (shift * cavity.variance + 2.0 * cavity.mean) - precision * cavity.mean * cavity.mean
-    return 0.5 * (log(cavity.widening) - exponent / cavity.widening + shift * cavity.full_mean)
+    return 0.5 * (shift * cavity.full_mean - exponent * cavity.narrowing)
