@@ -178,8 +178,15 @@ class Model[Design](ABC):
         """The model in PyMC, to read, extend and `pm.sample`.
 
         Args:
+            frame: A data frame, or the path of a file.
             collapsed: Instead of the generative model with explicit latents, the fast form that `fit` samples: the
                 priors, and a potential for the compiled likelihood.
+
+        Returns:
+            The PyMC model.
+
+        Raises:
+            InputError: If `fit` would refuse the data, or if the generative form is asked of a survey design.
         """
         (model, table), rng = self.read(frame), np.random.default_rng(0)
         design = model.design(table.used, rng)

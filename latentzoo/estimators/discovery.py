@@ -54,9 +54,15 @@ class Discovery:
         return self.fits[0] if self.fits else None
 
     def check(self) -> Checks:
+        """Whether to trust the search.
+
+        Returns:
+            The findings, with `.ok` and `.problems`.
+        """
         return Checks(self.findings)
 
     def answer(self) -> str:
+        """The most probable graph and its effects in words, or why no graph is named."""
         if not self.best:
             return f"No graph is named: {self.caveat}"
         edges = self.table("graphs")["edges"][0] or "no edges"
@@ -64,7 +70,17 @@ class Discovery:
         return " ".join(filter(None, [leading, self.caveat, self.best.answer()]))
 
     def table(self, name: str) -> pd.DataFrame:
-        """`graphs`; `effects` in each of them; or `averaged`, the effects over all of them."""
+        """One of the search's tables.
+
+        Args:
+            name: "graphs"; "effects" in each of them; or "averaged", the effects over all of them.
+
+        Returns:
+            The table, which is empty if no graph is named.
+
+        Raises:
+            InputError: If the name is unknown.
+        """
         if name not in self.tables:
             raise unknown("table", name, self.tables)
         numbered = [(number + 1, *pair) for number, pair in enumerate(zip(self.probabilities, self.fits))]
@@ -111,6 +127,14 @@ class Discovery:
         return pd.DataFrame(rows, columns=[*_EFFECT, "probability", "mean", "lower", "upper", "identified"])
 
     def report(self, path: str | os.PathLike = "report.html") -> None:
+        """A self-contained page with the answer, the checks and the leading graphs.
+
+        Args:
+            path: Where to write it.
+
+        Raises:
+            OSError: If the file cannot be written. An earlier one then stays whole.
+        """
         from latentzoo.results.page import Listing, Picture, write_page
 
         captions = {

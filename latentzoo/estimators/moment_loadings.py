@@ -27,6 +27,7 @@ class MomentLoadings:
 
     @property
     def n_factors(self) -> int:
+        """As given, or as chosen."""
         return self.loadings.shape[1]
 
     def __repr__(self) -> str:

@@ -6,13 +6,29 @@ import numpy as np
 
 
 def congruence(loadings: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The cosine between each column of `reference` (rows) and of `loadings`. Keeps leading axes."""
+    """Tucker's congruence: the cosines between two sets of loadings.
+
+    Args:
+        loadings: Shape (..., columns, factors).
+        reference: Shaped alike.
+
+    Returns:
+        Shape (..., the reference's factors, the others).
+    """
     unit = [x / np.linalg.norm(x, axis=-2, keepdims=True) for x in (reference, loadings)]
     return unit[0].mT @ unit[1]
 
 
 def align(loadings: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order and signs such that `loadings[:, order] * sign` is closest to `reference`. Keeps leading axes."""
+    """Match factors to those of a reference.
+
+    Args:
+        loadings: Shape (..., columns, factors).
+        reference: Shape (columns, factors).
+
+    Returns:
+        The order and signs such that `loadings[:, order] * sign` is closest to `reference`.
+    """
     cosine = congruence(loadings, reference)
     size = cosine.shape[-1]
     flat = abs(cosine).reshape(-1, size, size)

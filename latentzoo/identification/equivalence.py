@@ -52,7 +52,19 @@ def blocks(reduced: np.ndarray, measured: np.ndarray) -> list[tuple[list[int], l
 
 
 def equivalent_models(reduced: np.ndarray, measured: np.ndarray, direct: bool = True) -> list[tuple[Choice, Graph]]:
-    """The ancestral class or, if `direct`, those of its members that have the fewest edges."""
+    """The graphs that share a reduced mixing matrix.
+
+    Args:
+        reduced: W*.
+        measured: For each column, whether it has measurement error.
+        direct: Keep only the members with the fewest edges, and not the whole ancestral class.
+
+    Returns:
+        Each member, with the choice of rows and sources that gives it. Empty if no graph has this matrix.
+
+    Raises:
+        InputError: If the class is too large to list.
+    """
     groups = blocks(reduced, measured)
     if groups is None:
         return []

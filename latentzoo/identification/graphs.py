@@ -23,6 +23,8 @@ def reachable(edges: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Graph:
+    """A weighted acyclic graph of the columns' true values, and then any hidden variables."""
+
     weights: np.ndarray
     """[i, j] is the weight of the edge j -> i."""
     measured: np.ndarray
@@ -112,6 +114,14 @@ class Graph:
 
 
 def without_errors(mixing: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """W to W*: drop each column that reaches one measured row and nothing else."""
+    """From the mixing matrix W to the reduced one, W*.
+
+    Args:
+        mixing: W.
+        measured: For each column, whether it has measurement error.
+
+    Returns:
+        W without each column that reaches one measured row and nothing else.
+    """
     support = abs(mixing) > ZERO
     return mixing[:, ~((support.sum(axis=0) == 1) & support[measured].any(axis=0))]

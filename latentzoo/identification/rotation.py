@@ -6,9 +6,14 @@ import numpy as np
 def quartimin(loadings: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
     """The oblique rotation that leaves each row with the fewest large loadings, by Jennrich's gradient projection.
 
-    `loadings` has shape (draws, columns, factors), for independent factors of variance 1. The new factors are
-    `rotation @ old`, with variance 1, and their loadings `loadings @ inv(rotation)`. Each search starts from the
-    rotation that comes closest to the loadings `reference`, and so keeps its order and signs.
+    Args:
+        loadings: Shape (draws, columns, factors), for independent factors of variance 1.
+        reference: Each search starts from the rotation that comes closest to these loadings, and so keeps their order
+            and signs.
+
+    Returns:
+        For each draw a rotation. The new factors are `rotation @ old`, with variance 1, and their loadings `loadings @
+            inv(rotation)`.
     """
     count, _, size = loadings.shape
     rotation = np.tile(np.eye(size), (count, 1, 1))

@@ -12,6 +12,13 @@ def choose_anchor(loadings: np.ndarray, names: Sequence[str]) -> int:
     """The strongest indicator among those that point the way most of them do.
 
     The choice depends neither on the order of the indicators nor on the overall sign of `loadings`.
+
+    Args:
+        loadings: One for each indicator.
+        names: The indicators' names, which break ties.
+
+    Returns:
+        The anchor's position.
     """
     majority = np.sign(np.sign(loadings).sum())
     strength = np.round(loadings * majority if majority else abs(loadings), 9)
@@ -24,6 +31,15 @@ def signs(anchor: np.ndarray) -> np.ndarray:
 
 
 def orient(draws: Mapping[str, np.ndarray], sign: np.ndarray, odd: Iterable[str]) -> dict[str, np.ndarray]:
-    """Multiply every quantity that changes sign with the latent variable, draw by draw."""
+    """Multiply every quantity that changes sign with the latent variable, draw by draw.
+
+    Args:
+        draws: By name, with draws along the first axis.
+        sign: +1 or -1 for each draw.
+        odd: The names that change sign.
+
+    Returns:
+        All the draws.
+    """
     flipped = {name: (draws[name].T * sign).T for name in odd if name in draws}
     return {**draws, **flipped}

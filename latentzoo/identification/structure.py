@@ -6,30 +6,53 @@ import numpy as np
 
 
 def companions(q: np.ndarray) -> np.ndarray:
-    """Shape (factors, factors): whether every channel of the row's factor also has the column's.
+    """The factors that a factor could be mixed with, at no loss of fit.
 
-    `q` has shape (channels, factors). A factor with a companion could be replaced by any mixture of the two.
+    Args:
+        q: Shape (channels, factors): which factors drive which channel.
+
+    Returns:
+        Shape (factors, factors): whether every channel of the row's factor also has the column's.
     """
     q = np.asarray(q, dtype=bool)
     return (q.T.astype(int) @ ~q == 0) & ~np.eye(q.shape[1], dtype=bool)
 
 
 def identified_factors(q: np.ndarray) -> np.ndarray:
-    """Whether the factor sets of all of a factor's channels have only that factor in common."""
+    """Theorem 1.
+
+    Args:
+        q: Shape (channels, factors): which factors drive which channel.
+
+    Returns:
+        For each factor, whether its channels have only that factor in common.
+    """
     return np.any(q, axis=0) & ~companions(q).any(axis=1)
 
 
 def support(q: np.ndarray) -> np.ndarray:
-    """For each factor, the fewest channels whose loss would leave it unidentified."""
+    """How firmly each factor is identified.
+
+    Args:
+        q: Shape (channels, factors): which factors drive which channel.
+
+    Returns:
+        For each factor, the fewest channels whose loss would leave it unidentified.
+    """
     q = np.asarray(q, dtype=bool)
     return (q.T.astype(int) @ ~q + np.diag(q.sum(axis=0))).min(axis=1)
 
 
 def undetermined(pattern: np.ndarray, correlated: int, paired: np.ndarray) -> np.ndarray:
-    """Which linear factors could change without changing any covariance that is observed.
+    """The rank test of a linear factor model, at a point in general position.
 
-    `pattern` has shape (columns, factors), its first `correlated` factors correlate, and `paired` says which columns
-    are seen together. The test is the rank of the covariances' Jacobian, at a point in general position.
+    Args:
+        pattern: Shape (columns, factors): the loadings that are free.
+        correlated: How many of the first factors correlate.
+        paired: Shape (columns, columns): which are seen together.
+
+    Returns:
+        For each factor, whether it could change without changing any covariance that is observed.
     """
     rng, (columns, factors) = np.random.default_rng(0), pattern.shape
     loading, pairs = pattern * rng.uniform(0.5, 1.5, pattern.shape), np.triu_indices(correlated, 1)

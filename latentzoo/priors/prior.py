@@ -33,9 +33,14 @@ FAMILIES: dict[str, tuple[Support, tuple[str, ...], tuple[str, ...]]] = {
 
 @dataclass(frozen=True, init=False)
 class Prior:
-    """For example `Prior("Normal", sigma=0.5)`. Priors refer to standardised columns.
+    """A prior on a parameter of standardised columns, such as `Prior("Normal", sigma=0.5)`.
 
-    An argument is a number or, in a hierarchical prior, the name of another parameter.
+    Args:
+        distribution: Its name in PyMC.
+        **arguments: PyMC's. Each is a number or, in a hierarchical prior, the name of another parameter.
+
+    Raises:
+        InputError: If the distribution or an argument is unknown, absent or out of range.
     """
 
     distribution: str

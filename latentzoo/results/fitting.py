@@ -87,7 +87,14 @@ def load(path: str | os.PathLike) -> Fit:
 
 
 class Fit:
-    """A model's posterior for one data set."""
+    """A model's posterior for one data set, as `fit` and `load` return it.
+
+    Attributes:
+        model: The model, with its patterns replaced by the columns that they matched.
+        design: What the model learned from the data before sampling.
+        seed: The seed that repeats this fit.
+        converged: Whether the chains met the standard of convergence.
+    """
 
     def __init__(self, run: Run, table: Table) -> None:
         self._run, self._table = run, table
@@ -110,14 +117,26 @@ class Fit:
         return storage.inference_data(self._run)
 
     def with_groups(self, *names: str, draws: int | None = None) -> xr.DataTree:
-        """`idata` with any of "posterior_predictive", "log_likelihood" and "log_prior", for ArviZ's plots and LOO.
+        """`idata` with further groups, for ArviZ's plots and LOO.
 
-        Large fits are thinned, unless `draws` says how many to keep of each chain.
+        Args:
+            *names: Any of "posterior_predictive", "log_likelihood" and "log_prior".
+            draws: How many to keep of each chain. By default only large fits are thinned.
+
+        Returns:
+            The posterior, the observed data and those groups.
+
+        Raises:
+            InputError: If a name is unknown.
         """
         return groups.with_groups(self.result, names, draws)
 
     def sensitivity(self) -> pd.DataFrame:
-        """How much the headline quantity moves if the priors, or the likelihood, count a little more."""
+        """How much the headline quantity moves if the priors, or the likelihood, count a little more.
+
+        Returns:
+            ArviZ's power-scaling summary, with a row for each headline value. Above 0.05, it matters.
+        """
         return comparison.sensitivity(self.result)
 
     def answer(self) -> str:
@@ -130,7 +149,17 @@ class Fit:
         return self.model.answer(self.result) + f" In {directions}." * bool(highest)
 
     def summary(self, probability: float = 0.95) -> pd.DataFrame:
-        """Every reported quantity in the data's units, headline first, with a central interval."""
+        """Every reported quantity in the data's units, headline first.
+
+        Args:
+            probability: What each central interval holds.
+
+        Returns:
+            By quantity: `mean`, `sd`, `lower`, `upper`, R-hat and the effective sample sizes.
+
+        Raises:
+            InputError: If `probability` is not between 0 and 1.
+        """
         if not 0 < probability < 1:
             raise InputError(f"`probability` must lie between 0 and 1, not {probability!r}.")
         tails, parts = ((1 - probability) / 2, (1 + probability) / 2), []
@@ -153,7 +182,11 @@ class Fit:
         return summary
 
     def check(self) -> Checks:
-        """Whether to trust the fit: `.ok`, `.problems`, `.notes`, and each check's `Finding` by its name."""
+        """Whether to trust the fit, and what to fit if not.
+
+        Returns:
+            The findings, with `.ok`, `.problems`, `.notes` and `.remedy`.
+        """
         return self._checks
 
     @cached_property
@@ -165,11 +198,18 @@ class Fit:
         return predictive.compare_with_replicates(self.result)
 
     def scores(self, data: Any = None, *, draws: int | None = None) -> pd.DataFrame:
-        """The latent values of the fitted rows, or of new ones, with 95% intervals.
+        """Each row's latent values.
 
         Args:
-            draws: Instead, this many plausible values of each, as NAME_1 and so on. Unlike scores, they are drawn
-                given all of a row's cells, so an analysis that is pooled over them is not attenuated.
+            data: New rows, as a data frame or a path. By default the fitted ones.
+            draws: Instead, this many plausible values of each, as NAME_1 and so on. Unlike scores, they are drawn given
+                all of a row's cells, so an analysis that is pooled over them is not attenuated.
+
+        Returns:
+            NAME, NAME_sd, NAME_lower and NAME_upper for each latent, under the input's index.
+
+        Raises:
+            InputError: If the new rows lack a predictor, or have a label that the fit did not.
         """
         if draws is not None:
             if not (isinstance(draws, Integral) and draws >= 1):
@@ -182,15 +222,45 @@ class Fit:
         return self._per_row(self.model.scores, None)
 
     def predict(self, data: Any = None) -> pd.DataFrame:
-        """Every modelled column with a 95% interval, given the other cells that are present."""
+        """Every modelled column, given the other cells that are present.
+
+        Args:
+            data: New rows, as a data frame or a path. By default the fitted ones.
+
+        Returns:
+            NAME, NAME_sd, NAME_lower and NAME_upper for each column, under the input's index.
+
+        Raises:
+            InputError: If the new rows lack a predictor, or have a label that the fit did not.
+        """
         return self._per_row(self.model.predict, data)
 
     def forecast(self, steps: int) -> pd.DataFrame:
-        """`predict` at the next `steps` times of each series."""
+        """`predict` at the next times of each series.
+
+        Args:
+            steps: How many times to look ahead, up to 10,000.
+
+        Returns:
+            The subject, the time, and each channel's prediction with its 95% interval.
+
+        Raises:
+            InputError: If the model has no time, or `steps` is out of range.
+        """
         return self.predict(self.future_rows(steps))
 
     def future_rows(self, steps: int) -> pd.DataFrame:
-        """Empty rows at those times, for `scores` too."""
+        """The next times of each series, to pass to `scores`.
+
+        Args:
+            steps: How many times to look ahead, up to 10,000.
+
+        Returns:
+            Rows that hold only the subject and the time.
+
+        Raises:
+            InputError: If the model has no time, or `steps` is out of range.
+        """
         if not (isinstance(steps, Integral) and 1 <= steps <= MOST_STEPS):
             raise InputError(f"`steps` must be a whole number from 1 to {MOST_STEPS:,}, not {steps!r}.")
         return self.model.future_rows(self.result, steps)
@@ -218,13 +288,33 @@ class Fit:
         return {name: f for name, f in self.model.plots().items() if name not in self.model.omitted_plots(self.design)}
 
     def table(self, name: str) -> pd.DataFrame:
-        """One of `fit.tables`."""
+        """One of the model's tables.
+
+        Args:
+            name: One of `fit.tables`.
+
+        Returns:
+            The table, which the model's page describes.
+
+        Raises:
+            InputError: If the name is unknown.
+        """
         if name not in self.tables:
             raise unknown("table", name, self.tables)
         return self.model.tables()[name](self.result)
 
     def plot(self, name: str | None = None) -> Figure:
-        """One of `fit.plots`, by default the first."""
+        """One of the model's plots.
+
+        Args:
+            name: One of `fit.plots`, by default the first.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            InputError: If the name is unknown.
+        """
         from latentzoo.results.figures import draw
 
         own = self._own_plots
@@ -235,11 +325,25 @@ class Fit:
         return draw(predictive.plot, self._comparisons)
 
     def save(self, path: str | os.PathLike) -> None:
-        """One netCDF file with the draws, the model, the cells that were used, and every row's index and id."""
+        """One netCDF file with the draws, the model, the cells that were used, and every row's index and id.
+
+        Args:
+            path: Where to write it.
+
+        Raises:
+            OSError: If the file cannot be written. An earlier one then stays whole.
+        """
         storage.write(self._run, self._table, path)
 
     def report(self, path: str | os.PathLike = "report.html") -> None:
-        """A self-contained page that leads with the answer and whether to trust it."""
+        """A self-contained page that leads with the answer and whether to trust it.
+
+        Args:
+            path: Where to write it.
+
+        Raises:
+            OSError: If the file cannot be written. An earlier one then stays whole.
+        """
         from latentzoo.results.page import write_report
 
         write_report(self, path)

@@ -56,6 +56,7 @@ class Calibration:
 
     @property
     def ok(self) -> bool:
+        """Whether no replicate failed, and no test rejects at a familywise 1%."""
         return not self.failed and bool(self.table()["p_value"].min() >= LEVEL)
 
     def plot(self) -> Figure:

@@ -29,6 +29,7 @@ class Study:
 
     @property
     def failed(self) -> int:
+        """How many replicates raised an error."""
         return int(self.table["error"].notna().sum())
 
 

@@ -40,6 +40,9 @@ class CausalGraph(Model[Design]):
             up to the fourth, which need independent noises. "covariances" or "higher" uses those for all.
         weights: A column of survey weights.
         cluster: A column that names each row's sampling cluster.
+
+    Raises:
+        InputError: If a field has the wrong type, or the fields contradict each other or cannot identify the model.
     """
 
     observed: Sequence[str] = ()
@@ -76,7 +79,11 @@ class CausalGraph(Model[Design]):
         return True
 
     def identification(self) -> pd.DataFrame:
-        """Without data: each effect, and whether non-Gaussian noise, or covariances alone, identify it."""
+        """What the graph identifies, without data.
+
+        Returns:
+            Each effect, and whether non-Gaussian noise, or covariances alone, identify it.
+        """
         return structure.Structure.of(self).identification()
 
     def equations(self) -> str:

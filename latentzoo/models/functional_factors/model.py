@@ -39,6 +39,9 @@ class FunctionalFactors(Model[Design]):
         drift: Whether each channel's noise also has a part that persists. False is the paper's model.
         season: One or more periods over which the factors repeat: numbers or, for dates, "1D", "1W", "1Y" and the like.
         covariates: Columns that act on each channel linearly.
+
+    Raises:
+        InputError: If a field has the wrong type, or the fields contradict each other or cannot identify the model.
     """
 
     factors: Mapping[str, Sequence[str]]

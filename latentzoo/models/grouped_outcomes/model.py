@@ -43,6 +43,9 @@ class GroupedOutcomes(FactorModel[Design]):
         weights: A column of survey weights.
         cluster: A column that says which rows were sampled or treated together.
         together: Sets of outcomes that share more than their domains, such as those of one visit.
+
+    Raises:
+        InputError: If a field has the wrong type, or the fields contradict each other or cannot identify the model.
     """
 
     domains: Mapping[str, Sequence[str]]

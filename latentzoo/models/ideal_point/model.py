@@ -50,6 +50,9 @@ class IdealPoint(FactorModel[Design]):
         reverse: The items that fall with their traits, so that all others rise. `[]` says that all rise.
         time: A column of periods. The trait of each `id` then moves between them, as a random walk.
         color_by: A column, such as party, that colours the voters in plots. It does not enter the model.
+
+    Raises:
+        InputError: If a field has the wrong type, or the fields contradict each other or cannot identify the model.
     """
 
     items: Sequence[str] | Mapping[str, Sequence[str]]

@@ -34,6 +34,9 @@ class MultivariateMeasurement(Model[Design]):
         outcome: A column to regress linearly on the factors and the covariates.
         weights: A column of survey weights.
         cluster: A column that names each row's sampling cluster.
+
+    Raises:
+        InputError: If a field has the wrong type, or the fields contradict each other or cannot identify the model.
     """
 
     blocks: Mapping[str, Sequence[str]]
