@@ -126,6 +126,9 @@ class Assessor:
             again = self.recheck(fitted, finding.name)
             if (is_mended := again is None or again.ok) or again.remedy is None:
                 break
+            if not changes(self.result.model, remedy).keys() <= changes(self.result.model, again.remedy).keys():
+                # That is another remedy, and no extension of this one.
+                break
             remedy = again.remedy
         remedy = fitted.model if fitted else remedy
         # What a remedy leaves of a misfit is less than it took, so it can add no more than as much again.

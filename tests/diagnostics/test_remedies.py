@@ -141,3 +141,9 @@ def test_a_year_in_the_wrong_block_joins_its_neighbour():
     fit = lz.fit(lz.MultivariateMeasurement(blocks, covariates=traits), people, seed=1)
     remedy = fit.check()["errors across blocks"].remedy
     assert remedy.blocks["a"] == ["w1976", "w1977"]
+
+
+def test_pairs_that_outlast_sets_ask_for_more_traits():
+    data = lz.simulate("ideal-point", n=2000, items=14, traits=2, seed=1).data
+    finding = lz.fit(lz.IdealPoint(["q*"], "y", together=[["q1", "q3"]]), data, seed=1).check()["item pairs"]
+    assert (finding.verdict, finding.remedy.traits, list(finding.remedy.together)) == ("problem", 2, [])

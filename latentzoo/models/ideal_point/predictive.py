@@ -78,9 +78,11 @@ def _item_pairs(model: IdealPoint, design: Design, data: pd.DataFrame) -> Discre
         return above_diagonal(correlation - np.outer(loadings, loadings))
 
     def remedy(flagged: np.ndarray, gaps: np.ndarray) -> IdealPoint | None:
-        """Pairs that share too little follow from others that share too much."""
+        """Pairs that share too little follow from others that share too much. Many that outlast sets are a trait."""
         if design.explicit:
             return model.amended(data, traits=len(design.traits) + 1)
+        if model.together and len(flagged) > len(columns) and (wider := _with_more_traits(model, design, data)):
+            return wider
         pairs, direction = list(combinations(paired, 2)), np.append(design.loadings.sum(axis=1), 0.0)
         sign = [np.sign(np.prod(direction[list(pair)])) for pair in pairs]
         excess, named = np.where(sign, gaps * sign, abs(gaps)), [(columns[i], columns[j]) for i, j in pairs]
@@ -92,6 +94,13 @@ def _item_pairs(model: IdealPoint, design: Design, data: pd.DataFrame) -> Discre
     return Discrepancy(
         "item pairs", pair_labels([columns[j] for j in paired]), association, 0.05, advice, remedy=remedy
     )
+
+
+def _with_more_traits(model: IdealPoint, design: Design, data: pd.DataFrame) -> IdealPoint | None:
+    """In place of the sets: as many as have eigenvalues beyond those of independent items (Marchenko and Pastur)."""
+    eigenvalues = np.linalg.eigvalsh(pairwise_correlation(design.answers.encode(data)))
+    count = int(np.sum(eigenvalues > (1 + np.sqrt(len(eigenvalues) / len(data))) ** 2))
+    return model.amended(data, traits=count, together=()) if count > len(design.traits) else None
 
 
 def _without(model: IdealPoint, data: pd.DataFrame, flagged: list[str]) -> IdealPoint | None:
