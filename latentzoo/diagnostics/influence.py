@@ -17,8 +17,10 @@ APART = 1.6
 # Natural tails move an answer too, so the limits are wider than for a misfit. Half as much is a note.
 MOST_SHIFT = 1.0
 MOST_NARROWING = 2 / 3
-# A cell this many times as far out belongs to no natural tail, so half as much is a problem.
+# A cell this many times as far out belongs to no natural tail. It also sets its column's scale, and so the priors, and
+# approximate fits can then understate its effect several times over. So it passes only if it moves next to nothing.
 NO_TAIL = 10.0
+NEGLIGIBLE = 0.2
 
 
 def suspects(numbers: pd.DataFrame) -> tuple[list[tuple[int, str]], float]:
@@ -65,9 +67,9 @@ def influence(result: Result, labels: pd.Index) -> Finding:
             False,
             f"These cells stand apart, and the answer could not be had without them: {named}. Check them.",
         )
-    shift, most = move.shift, MOST_SHIFT / (1 if apart < NO_TAIL else 2)
+    shift, most = move.shift, MOST_SHIFT if apart < NO_TAIL else NEGLIGIBLE
     if shift < most * min(move.narrowing, 1) and move.narrowing > MOST_NARROWING:
         message = f"These cells stand apart, and without them {move}: {named}."
-        return Finding("influence", True, message, "note" if shift >= MOST_SHIFT / 2 else "ok", shift=shift)
+        return Finding("influence", True, message, "note" if shift >= most / 2 or apart >= NO_TAIL else "ok", shift=shift)
     message = f"A few cells decide the answer: {named}. Without them, {move}. Correct them, or leave them blank."
     return Finding("influence", False, message, shift=shift, answer=result.model.answer(other))
