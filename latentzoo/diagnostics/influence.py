@@ -70,6 +70,8 @@ def influence(result: Result, labels: pd.Index) -> Finding:
     shift, most = move.shift, MOST_SHIFT if apart < NO_TAIL else NEGLIGIBLE
     if shift < most * min(move.narrowing, 1) and move.narrowing > MOST_NARROWING:
         message = f"These cells stand apart, and without them {move}: {named}."
-        return Finding("influence", True, message, "note" if shift >= most / 2 or apart >= NO_TAIL else "ok", shift=shift)
+        return Finding(
+            "influence", True, message, "note" if shift >= most / 2 or apart >= NO_TAIL else "ok", shift=shift
+        )
     message = f"A few cells decide the answer: {named}. Without them, {move}. Correct them, or leave them blank."
     return Finding("influence", False, message, shift=shift, answer=result.model.answer(other))
