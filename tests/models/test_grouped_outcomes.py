@@ -46,9 +46,7 @@ def test_the_kernels_match_one_large_normal(missing, options, collapsed, assert_
     point = target.starts[1] | {"correlation_raw": 0 * target.starts[1]["correlation_raw"] + 0.5}
     residual, covariance, _ = joint_normal(model, design, data, point)
     expected = stats.multivariate_normal(cov=covariance).logpdf(residual)
-    assert target.likelihood(target.at(point), target.data, *target.likelihood.py_func.__defaults__)[
-        0
-    ] == pytest.approx(expected, abs=1e-5)
+    assert target.likelihood(target.at(point), target.data)[0] == pytest.approx(expected, abs=1e-5)
     assert_gradient(target, step=1e-4)
 
 

@@ -121,7 +121,7 @@ def slopes(result: Result[MultivariateMeasurement, Design]) -> pd.DataFrame:
 def notes(model: MultivariateMeasurement, design: Design) -> list[str]:
     return (
         []
-        if model.n_factors
+        if model.n_factors or len(design.tried) == 1
         else [
             f"The number of factors, {len(design.factors)}, was chosen among {len(design.tried)}; the "
             "intervals take it as known."
